@@ -6,13 +6,13 @@ It follows the W3C grammar, except where dumps do not: an IRI may be invalid, an
 import mmap
 from collections.abc import Callable
 from enum import IntEnum
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
-import numba
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from kgmill.compiling import compiler
 from kgmill.extraction.staging import excerpt
 
 Bytes = NDArray[np.uint8]
@@ -68,14 +68,10 @@ _LEADS = np.array([0, 0xC0, 0xE0, 0xF0])
 _HEX = np.array([int(chr(byte), 16) if byte in _DIGITS + b"abcdefABCDEF" else -1 for byte in range(256)])
 _LT, _GT, _QUOTE, _BACKSLASH, _DOT, _HASH, _AT, _CARET, _UNDERSCORE, _COLON, _LF, _SMALL_U, _BIG_U = b'<>"\\.#@^_:\nuU'
 
-F = TypeVar("F")
 _int = cast("Callable[[Any], int]", np.int64)
 """Without it, a function is compiled again for each constant or width that it is given."""
-
-
-def _compiled(function: F) -> F:
-    """Nothing here allocates, so the compiled code need not count references to its arrays."""
-    return cast(F, numba.njit(cache=True, _nrt=False)(function))
+_compiled = compiler(_nrt=False)
+"""Nothing here allocates, so the compiled code need not count references to its arrays."""
 
 
 @_compiled

@@ -4,12 +4,11 @@ A path rule's body is a row of three steps, padded with -1. A path never visits 
 never its own evidence. No loop allocates: callers pass working memory, and get it back clean.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple, TypeVar, cast
+from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from kgmill.compiling import compiler
 from kgmill.fusion.index import Floats, Index, Ints, Rows
 
 LENGTH = 3
@@ -28,11 +27,8 @@ LOCAL = SIGNALS.index("rule1_local")
 CONSTANTS = SIGNALS.index("constant_best")
 LEVELS = 256
 
-Loop = TypeVar("Loop", bound=Callable[..., object])
 
-
-def compiled(loop: Loop) -> Loop:
-    return cast("Loop", njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc"}, _nrt=False)(loop))
+compiled = compiler(fastmath={"reassoc"}, _nrt=False)
 
 
 class Rules(NamedTuple):

@@ -1,14 +1,11 @@
 """What the planner hands to the executor. Compiled code freezes these values: after a change, clear its cache."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
-
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from kgmill.compiling import Loop, compiler
+
 Flags = NDArray[np.uint8]
-F = TypeVar("F", bound=Callable[..., Any])
 
 # A node's roles in a question.
 OBSERVED = 1
@@ -33,8 +30,7 @@ BLOCK = 256
 """The most entries that the innermost loops cover."""
 
 
-def compiled(function: F) -> F:
+def compiled(function: Loop) -> Loop:
     """A private function is called only by compiled code and is cached within it, so it needs no wrapper."""
     inner = function.__name__.startswith("_")
-    options = {"nogil": True, "fastmath": {"contract"}, "error_model": "numpy", "no_cfunc_wrapper": True}
-    return cast("F", njit(cache=not inner, no_cpython_wrapper=inner, **options)(function))
+    return compiler(cache=not inner, no_cpython_wrapper=inner, no_cfunc_wrapper=True, fastmath={"contract"})(function)

@@ -5,8 +5,7 @@
 u_0 is the given entity. The chains are the last axis of every array, and fill one vector register.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, Self, TypeVar, cast
+from typing import Any, NamedTuple, Self
 
 import numba
 import numpy as np
@@ -14,19 +13,16 @@ from llvmlite import ir
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
+from kgmill.compiling import compiler
 from kgmill.models.dram.operators import Operators
 from kgmill.models.dram.settings import MOST_CHAINS
 from kgmill.models.queries import Integers
 
 Floats = NDArray[np.float32]
-F = TypeVar("F", bound=Callable[..., Any])
 SMOOTHING = 0.01
 """Added to the sum that normalises a memory, so that a chain whose rule does not apply stays nearly silent."""
 FLOOR = 1e-9
-
-
-def compiled(function: F) -> F:
-    return cast(F, numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")(function))
+compiled = compiler(fastmath=True)
 
 
 def _row_multiply_add(_: Any, out: Any, i: Any, left: Any, j: Any, right: Any, k: Any) -> Any:

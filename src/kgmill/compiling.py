@@ -1,0 +1,13 @@
+"""Compiling loops with numba, in a way that keeps their types for the type checker."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from numba import njit
+
+Loop = TypeVar("Loop", bound=Callable[..., Any])
+
+
+def compiler(**options: Any) -> Callable[[Loop], Loop]:
+    """A decorator. Unless numba's `options` say otherwise, the code is cached and releases Python's lock."""
+    return cast("Callable[[Loop], Loop]", njit(**{"cache": True, "nogil": True, "error_model": "numpy", **options}))
