@@ -142,6 +142,8 @@ stages:
       - data/split/test.parquet
       - data/graph/triples
       - data/graph/classification
+    params:
+      - evaluate
     outs:
       - data/top_answers.parquet
       - metrics/plots/calibration.json

@@ -190,6 +190,11 @@ fuse:
   # The best answers to a query, which PKGC and DRaM then weigh.
   shortlist: 5
 
+# Each member and the fusion, measured on held-out triples.
+evaluate:
+  # The most to measure, drawn at random. Null is a billion divided by the number of entities, and at least 2,000.
+  triples: null
+
 # Discovery of missing facts, with no queries given.
 complete:
   # Propose facts of these relations only, by id or name. Empty means all.

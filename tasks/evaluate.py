@@ -1,11 +1,12 @@
 """Measure each member and the fusion on held-out triples."""
 
+from kgmill.fusion.settings import EvaluateSettings
 from kgmill.progress import say
 from kgmill.storage import write_json, write_parquet
 
 from . import paths
 from .fuse import MEMBERS, folders
-from .stage import Plot, Stage, workers
+from .stage import Plot, Stage, load, workers
 
 METRICS = paths.METRICS / "evaluate.json"
 BY_RELATION = paths.METRICS / "relations.json"
@@ -23,7 +24,7 @@ def run() -> None:
     vocabulary = members.vocabulary
     train, valid, test, graph = map(vocabulary.read, (paths.TRAIN, paths.VALID, paths.TEST, paths.TRIPLES))
     sets = labelled_sets(paths.CLASSIFICATION, vocabulary)
-    result = evaluate_fusion(fusion, members, (train, valid, test), graph, sets)
+    result = evaluate_fusion(fusion, members, (train, valid, test), graph, sets, load(EvaluateSettings))
     write_json(METRICS, result.metrics)
     write_json(BY_RELATION, result.by_relation)
     write_json(CALIBRATION, result.calibration)
@@ -39,6 +40,7 @@ STAGE = Stage(
     "evaluate",
     run,
     deps=(*MEMBERS, paths.FUSE, paths.TRAIN, paths.VALID, paths.TEST, paths.TRIPLES, paths.CLASSIFICATION),
+    params=(EvaluateSettings,),
     outs=(paths.TOP_ANSWERS,),
     metrics=(METRICS, BY_RELATION),
     plots=(Plot(CALIBRATION, x="predicted", y="observed"), Plot(DISCOVERY, x="found", y="precision")),

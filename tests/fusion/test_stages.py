@@ -91,6 +91,15 @@ def test_evaluation_covers_every_test_triple(towns):
     assert manifest["validation_mrr"][manifest["used"]] == max(manifest["validation_mrr"].values())
 
 
+def test_evaluation_can_measure_a_sample(towns, tmp_path):
+    whole = read_json(towns, "metrics/evaluate.json")
+    part = read_json(rerun(towns, tmp_path, "evaluate", evaluate={"triples": 60}), "metrics/evaluate.json")
+    assert (part["triples"], part["discovery"]) == (60, whole["discovery"])
+    assert f"A random 60 of the {whole['triples']} held-out triples are measured." in part["notes"]
+    mrr = [metrics["link_prediction"]["fusion"]["mrr"] for metrics in (part, whole)]
+    assert mrr[0] != mrr[1] and mrr[0] == pytest.approx(mrr[1], abs=0.12)
+
+
 def test_another_test_split_changes_no_model(towns, tmp_path):
     own = [
         (*triple, part) for part in ("train", "valid") for triple in triples_of(towns / f"data/split/{part}.parquet")

@@ -12,13 +12,17 @@ from kgmill.fusion.index import NO_PAIRS, Floats, Ints, Mask, stated, triple_has
 from kgmill.fusion.members import Members
 from kgmill.fusion.model import Fusion, LabelledSets
 from kgmill.fusion.ranking import FUSION, Answers, queries_of, standings
+from kgmill.fusion.settings import EvaluateSettings
 from kgmill.fusion.trees import ALL, half_of
 from kgmill.graph.vocabulary import Triples
 from kgmill.models.evaluation import classification_figures, summarise, unseen
-from kgmill.models.queries import KnownAnswers
+from kgmill.models.queries import KnownAnswers, sample
 
 Points = list[dict[str, float]]
 BINS = 10
+SCORES_IN_ALL = 10**9
+"""Ranking a triple scores every entity, so by default no more triples are measured than this allows."""
+FEWEST_MEASURED = 2000
 
 
 @dataclass(frozen=True)
@@ -32,14 +36,25 @@ class Evaluation:
 
 
 def evaluate_fusion(
-    fusion: Fusion, members: Members, split: tuple[Triples, Triples, Triples], graph: Triples, sets: LabelledSets
+    fusion: Fusion,
+    members: Members,
+    split: tuple[Triples, Triples, Triples],
+    graph: Triples,
+    sets: LabelledSets,
+    settings: EvaluateSettings,
 ) -> Evaluation:
     """On the test triples or, with none, on each half of the validation triples by the models that never saw it."""
     train, valid, test = split
-    part, measured = ("test", test) if len(test) else ("valid", valid)
+    part, held_out = ("test", test) if len(test) else ("valid", valid)
     notes = [] if len(test) else ["There are no test triples, so these are validation figures."]
-    if not len(measured):
-        return Evaluation({"notes": ["Nothing was measured: no triple is held out."]}, {}, [], [], measured)
+    if not len(held_out):
+        return Evaluation({"notes": ["Nothing was measured: no triple is held out."]}, {}, [], [], held_out)
+    most = settings.triples or max(FEWEST_MEASURED, SCORES_IN_ALL // members.vocabulary.n_entities)
+    measured = sample(held_out, most)
+    drawn = {name: sample(np.arange(len(correct)), 2 * most) for name, (_, correct) in sets.items()}
+    sets = {name: (triples[drawn[name]], correct[drawn[name]]) for name, (triples, correct) in sets.items()}
+    if len(measured) < len(held_out):
+        notes.append(f"A random {len(measured):,} of the {len(held_out):,} held-out triples are measured.")
     ids = members.vocabulary.relations["id"].to_pylist()
     evidence = {half: members.evidence_without(half, train, valid) for half in ([ALL] if len(test) else [0, 1])}
     sizes = members.vocabulary.n_entities, members.vocabulary.n_relations
@@ -48,8 +63,8 @@ def evaluate_fusion(
         halves = np.full(len(triples), ALL) if len(test) else half_of(triples)
         return {half: np.flatnonzero(halves == half) for half in np.unique(halves).tolist()}
 
-    # PKGC's rank does not forgive a query's other answers among the measured triples.
-    others = graph[~KnownAnswers(measured, *sizes).contains(graph)]
+    # PKGC's rank does not forgive a query's other answers among the held-out triples.
+    others = graph[~KnownAnswers(held_out, *sizes).contains(graph)]
     filters = [KnownAnswers(graph, *sizes), KnownAnswers(others, *sizes)]
     ranks: dict[str, Any] = {}
     tops = []

@@ -1,4 +1,4 @@
-"""Settings of the `fuse` and `complete` stages."""
+"""Settings of the `fuse`, `evaluate` and `complete` stages."""
 
 from typing import ClassVar, Self
 
@@ -28,6 +28,15 @@ class FuseSettings(Section):
         if not self.embedding and not self.rules:
             raise ValueError("`embedding` or `rules` must stay on, because they propose the answers")
         return self
+
+
+class EvaluateSettings(Section):
+    """Each member and the fusion, measured on held-out triples."""
+
+    section: ClassVar[str] = "evaluate"
+
+    triples: int | None = Field(None, ge=1)
+    """The most to measure, drawn at random. Null is a billion divided by the number of entities, and at least 2,000."""
 
 
 class CompleteSettings(Section):
