@@ -5,7 +5,7 @@ python benchmarks/completion.py members GRAPH      validation MRR with each memb
 python benchmarks/completion.py latency GRAPH      one query, cold and warm
 python benchmarks/completion.py suspects           AUC on CoDEx-S with its verified false triples planted
 python benchmarks/completion.py seeds SEED...      what the built-in example releases, by training seed
-python benchmarks/completion.py scale TRIPLES...   time and memory on made-up graphs with hubs
+python benchmarks/completion.py scale GRAPH N...   time and memory on N copies of a graph that share its hubs
 
 A GRAPH is a folder of KGMILL_DATA/graphs, or pykeen-umls. Workspaces are kept in --folder and reused.
 """
@@ -14,35 +14,20 @@ import argparse
 import csv
 import importlib.util
 import json
-import os
 import shutil
-import subprocess
-import sys
 import tempfile
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
-from common import DATA, print_table, timed
+from common import DATA, command, print_table, timed
 from scipy.stats import mannwhitneyu
 
 from kgmill.fusion.discovery import found_at
 
 LIGHT = ["pkgc.enabled=false", "dram.enabled=false"]
 COST = ["Seconds", "CPU seconds", "GB"]
-ENVIRONMENT = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-
-
-def command(*arguments, cwd=None, module="kgmill"):
-    """Its seconds on the clock and of CPU, and the peak memory of its largest process in GB."""
-    process = subprocess.Popen(
-        [sys.executable, "-m", module, *map(str, arguments)], cwd=cwd, env=ENVIRONMENT, stdout=sys.stderr
-    )
-    (_, status, usage), seconds = timed(lambda: os.wait4(process.pid, 0))
-    if os.waitstatus_to_exitcode(status) not in (0, 4):
-        raise SystemExit(f"{module} {arguments[0]} failed")
-    return round(seconds, 1), round(usage.ru_utime + usage.ru_stime, 1), round(usage.ru_maxrss / 1e6, 1)
 
 
 def graph_folder(name):
@@ -218,46 +203,37 @@ def seeds(options):
     print_table(["Seed", "Certified", "True", "Precision", "Found at 90%"], map(measure, options.names))
 
 
-def made_up_graph(size, folder):
-    """People, towns and firms in 200 countries whose sizes follow Zipf's law: 3.5 triples an entity, as in Wiki27K."""
-    random, people, towns, firms = np.random.default_rng(0), size // 5, size // 15, size // 50
+def copies_of(source, count, folder):
+    """The graph and its text several times over. The copies share the best-linked 1% of entities, which become hubs."""
+    degrees = Counter(entity for triple in read(source / "train.txt") for entity in triple[::2])
+    hubs = {entity for entity, _ in degrees.most_common(len(degrees) // 100)}
 
-    def popular(count, choices):
-        weights = 1 / np.arange(1, choices + 1)
-        return random.choice(choices, count, p=weights / weights.sum())
+    def copied(row, columns):
+        """A triple between two hubs gets a head of its own in each copy, or there would be only one of it."""
+        own = [i for i in columns if row[i] not in hubs] or columns[:1]
+        return [tuple(f"{cell}-{n}" if n and i in own else cell for i, cell in enumerate(row)) for n in range(count)]
 
-    def mostly(usual, choices):
-        return np.where(random.random(len(usual)) < 0.85, usual, popular(len(usual), choices))
-
-    country, born, works = np.sort(popular(towns, 200)), popular(people, towns), popular(people, firms)
-    seat = random.integers(towns, size=firms)
-    relations = {
-        "town in country": country,
-        "town borders town": (np.arange(towns) + random.integers(1, 4, towns)) % towns,
-        "town twinned_with town": random.integers(towns, size=towns),
-        "person born_in town": born,
-        "person citizen_of country": mostly(country[born], 200),
-        "person works_for firm": works,
-        "person lives_in town": mostly(seat[works], towns),
-        "person speaks language": mostly(country[born] % 60, 60),
-        "firm based_in town": seat,
-        "firm registered_in country": country[seat],
-    }
-    triples = [
-        (f"{head}{i}", relation, f"{tail}{j}")
-        for (head, relation, tail), tails in zip(map(str.split, relations), relations.values(), strict=True)
-        for i, j in enumerate(tails.tolist())
-    ]
     folder.mkdir(exist_ok=True)
-    return write(folder / "graph.tsv", [triples[i] for i in random.permutation(len(triples))[:size]])
+    for file in source.iterdir():
+        if file.name.startswith("relation"):
+            shutil.copyfile(file, folder / file.name)
+        else:
+            columns = [0] if file.name.startswith("entity") else [0, 2]
+            write(folder / file.name, [copy for row in read(file) for copy in copied(row, columns)])
+    return folder
 
 
 def scale(options):
-    def measure(size):
-        root = workspace(f"scale-{size}", options, made_up_graph(int(size), options.folder / f"scale-{size}-source"))
-        return f"{int(size):,}", *command("run", *options.until, cwd=root)
+    name, *counts = options.names
+    source = source_without_test(name, options.folder / f"{name}-source")
 
-    print_table(["Triples", *COST], map(measure, options.names))
+    def measure(count):
+        root = workspace(f"{name}-{count}", options, copies_of(source, int(count), options.folder / f"copies-{count}"))
+        cost = command("run", *options.until, cwd=root)
+        sizes = json.loads((root / "data/graph/manifest.json").read_text())["counts"]
+        return count, f"{sizes['triples']:,}", f"{sizes['entities']:,}", *cost
+
+    print_table(["Copies", "Triples", "Entities", *COST], map(measure, counts))
 
 
 if __name__ == "__main__":

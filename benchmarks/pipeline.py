@@ -3,7 +3,6 @@
 python benchmarks/pipeline.py [WORKSPACE]    with a workspace that has run, only the commands
 """
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -11,17 +10,13 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from common import print_table, timed
+from common import ENVIRONMENT, print_table, timed
 
-ENVIRONMENT = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
 COMMANDS = [
     "kgmill --help",
     "kgmill status",
     "dvc repro",
     "kgmill run",
-    "kgmill verify",
-    "kgmill diff latest latest",
-    "kgmill export --format ntriples",
 ]
 
 
