@@ -1,5 +1,7 @@
 """How much room an entity has for one more answer. Most (entity, relation) pairs have none."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from kgmill.fusion.index import Floats, Ints
@@ -7,6 +9,8 @@ from kgmill.fusion.structure import Structure, matrix
 from kgmill.models.scoring import batches
 
 RIDGE = 3.0
+STEPS_AT_ONCE = 16
+"""Reading the text vectors is the cost of a regression, so neighbouring steps share one pass."""
 
 
 class Room:
@@ -18,10 +22,10 @@ class Room:
     """
 
     def __init__(self, structure: Structure, text: Floats) -> None:
-        self._structure, self._text = structure, text
+        self._structure = structure
         index, n_steps = structure.index, structure.n_steps
         real = index.steps < n_steps
-        self._has = has = matrix(index.nodes[real], index.steps[real], (structure.n_entities, n_steps))
+        has = matrix(index.nodes[real], index.steps[real], (structure.n_entities, n_steps))
         gram = np.zeros((n_steps + text.shape[1] + 1,) * 2)
         gram[:n_steps, :n_steps] = (has.T @ has).toarray()
         for rows in batches(len(text), 2**14):
@@ -30,14 +34,19 @@ class Room:
             gram[n_steps:, n_steps:] += rest.T @ rest
         gram[n_steps:, :n_steps] = gram[:n_steps, n_steps:].T
         inverse = np.linalg.inv(gram + RIDGE * np.eye(len(gram)))[:n_steps]
-        self._weights = (inverse / -inverse.diagonal()[:, None]).astype(np.float32)
-        np.fill_diagonal(self._weights, 0)
+        weights = (inverse / -inverse.diagonal()[:, None]).astype(np.float32)
+        np.fill_diagonal(weights, 0)
+
+        def regress(first: int) -> Floats:
+            own = weights[first : first + STEPS_AT_ONCE].T
+            chances: Floats = (has @ own[:n_steps] + text @ own[n_steps:-1] + own[-1]).clip(0, 1)
+            return chances
+
+        self._regress = lru_cache(2)(regress)
 
     def plausibility(self, step: int) -> Floats:
         """By entity, roughly the chance that it has any answer, judged without its answers."""
-        weights, n_steps = self._weights[step], self._structure.n_steps
-        chance: Floats = (self._has @ weights[:n_steps] + self._text @ weights[n_steps:-1] + weights[-1]).clip(0, 1)
-        return chance
+        return self._regress(step - step % STEPS_AT_ONCE)[:, step % STEPS_AT_ONCE].copy()
 
     def of(self, step: int, counts: Ints, plausibility: Floats) -> Floats:
         """The room of entities that have these numbers of answers."""

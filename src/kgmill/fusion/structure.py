@@ -12,6 +12,8 @@ from kgmill.models.queries import KnownAnswers, spans
 
 MOST_TRAITS = 256
 """A hub keeps a sample of its traits, so that counting pairs of traits stays linear in the graph."""
+PAIRS_AT_ONCE = 2**20
+"""Of a trait and an answer. A hub makes millions, and most of them occur once."""
 FEWEST_STARTS, SECOND_ANSWERS = 15, 0.02
 
 
@@ -49,10 +51,12 @@ class Structure:
         self.trait_groups = shared[np.argsort(from_text, kind="stable")]
         self.first_word = int(np.count_nonzero(~from_text))
         trait, holder = self._members(self.trait_groups)
-        order = np.lexsort((scramble(trait * n_entities + holder), holder))
-        kept = order[places(holder[order]) < MOST_TRAITS]
-        self.holding = matrix(trait[kept], holder[kept], (len(shared), n_entities))
-        self.holders, self.traits = as_rows(self.holding), as_rows(self.holding.T)
+        kept = np.bincount(holder)[holder] <= MOST_TRAITS
+        many = np.flatnonzero(~kept)
+        many = many[np.lexsort((scramble(trait[many] * n_entities + holder[many]), holder[many]))]
+        kept[many] = places(holder[many]) < MOST_TRAITS
+        self._holding = matrix(holder[kept], trait[kept], (n_entities, len(shared)))
+        self.holders, self.traits = as_rows(self._holding.T), as_rows(self._holding)
 
         self.known = KnownAnswers(triples, n_entities, n_relations)
         self._rules: dict[int, Rules] = {}
@@ -141,13 +145,23 @@ class Structure:
         return self._rules[step]
 
     def _constants(self, step: int) -> tuple[sp.csr_array, Floats, Floats]:
-        together = (self.holding @ self.answers(step)).tocoo()
+        starts = self.starts[step]
+        holding, answers = self._holding[starts].T.tocsr(), self.answers(step)[starts]
         per_holder = (1 / (np.diff(self.holders.starts) + rules.PRIOR)).astype(np.float32)
-        per_answered = 1 / (self.holding @ (self.counts(step) > 0).astype(np.float32) + rules.PRIOR)
-        own = np.where(self.index.steps[self.trait_groups] == step ^ 1, self.index.nodes[self.trait_groups], -1)
-        trait, answer, right = together.row, together.col, together.data
-        kept = (right > 1) & (right * per_holder[trait] >= rules.LEAST_CONFIDENCE) & (own[trait] != answer)
-        reach = sp.csr_array((right[kept], (trait[kept], answer[kept])), together.shape)
+        per_answered = 1 / (np.diff(holding.indptr).astype(np.float32) + rules.PRIOR)
+        shared = np.flatnonzero(np.diff(holding.indptr) > 1)
+        pairs = np.cumsum((holding @ np.diff(answers.indptr))[shared])
+        parts = []
+        for traits in np.split(shared, np.flatnonzero(np.diff(pairs // PAIRS_AT_ONCE)) + 1):
+            together = (holding[traits] @ answers).tocoo()
+            often = np.flatnonzero(together.data > 1)
+            trait, answer, right = traits[together.row[often]], together.col[often], together.data[often]
+            group = self.trait_groups[trait]
+            circular = (self.index.steps[group] == step ^ 1) & (self.index.nodes[group] == answer)
+            kept = (right * per_holder[trait] >= rules.LEAST_CONFIDENCE) & ~circular
+            parts.append((trait[kept], answer[kept], right[kept]))
+        trait, answer, right = map(np.concatenate, zip(*parts, strict=True))
+        reach = sp.csr_array((right, (trait, answer)), (len(per_holder), self.n_entities))
         return reach, per_holder, per_answered
 
 
