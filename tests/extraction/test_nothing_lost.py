@@ -16,6 +16,7 @@ from commands import environment, kgmill, stage
 
 from kgmill.errors import KgmillError
 from kgmill.extraction import dumps, streams
+from kgmill.extraction import extract as extraction
 from kgmill.shards import cores
 
 
@@ -110,6 +111,24 @@ def test_fuzz(load, cases, pattern, rounds):
     assert read
 
 
+def test_a_sort_that_outgrows_its_memory_limit_gets_more(tmp_path, monkeypatch, graph_in):
+    source = tmp_path / "graph.tsv"
+    source.write_text("".join(f"h{n}\tr\tt{n}\n" for n in range(200_000)))
+    extraction.extract([source], tmp_path / "roomy")
+    merge = extraction.merge
+
+    def cramped(db, *arguments):
+        db.execute("set memory_limit = '8MB'")
+        return merge(db, *arguments)
+
+    monkeypatch.setattr(extraction, "merge", cramped)
+    extraction.extract([source], tmp_path / "cramped")
+    assert graph_in(tmp_path / "cramped").bytes == graph_in(tmp_path / "roomy").bytes
+    monkeypatch.setattr("kgmill.extraction.merge.MOST_DOUBLINGS", 0)
+    with pytest.raises(KgmillError, match="Out of Memory"):
+        extraction.extract([source], tmp_path / "refused")
+
+
 @pytest.fixture(scope="module")
 def long_dump(tmp_path_factory):
     """Twelve blocks, in a file that is large enough to be read by several processes."""
@@ -152,7 +171,7 @@ def test_a_killed_stage_resumes_with_the_same_result(long_dump, tmp_path, graph_
 @pytest.mark.skipif(cores() == 1, reason="one core needs no workers")
 def test_a_dead_worker_fails_the_run(long_dump, tmp_path):
     process = once_a_block_is_done(tmp_path, "kgmill", "extract", long_dump, "--out", "out", "--excerpt")
-    next(child for child in process.children() if "spawn_main" in " ".join(child.cmdline())).send_signal(signal.SIGKILL)
+    process.children()[-1].send_signal(signal.SIGKILL)
     assert "a worker process died" in process.communicate(timeout=120)[1]
     assert process.returncode == 1
     assert not (tmp_path / "out").exists()

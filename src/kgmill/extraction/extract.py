@@ -142,7 +142,8 @@ def write_tables(readings: list[Reading], out: Path, names: list[str], settings:
     }
     # A sort that spills still holds a block of each of its runs, so a whole dump needs more than a small one.
     staged_megabytes = sum(path.stat().st_size for paths in staged.values() for path in paths) >> 20
-    with database(f"{max(300 + 100 * cores(), staged_megabytes // 10)}MB") as db:
+    megabytes = max(300 + 100 * cores(), staged_megabytes // 10)
+    with database(f"{megabytes}MB") as db:
         db.execute("set temp_directory = ?", [str(readings[0].folder / "spill")])
         for table, paths in staged.items():
             if paths:
@@ -152,7 +153,7 @@ def write_tables(readings: list[Reading], out: Path, names: list[str], settings:
                 db.table(f"no_{table}").create_view(table)
         rewritten = rewrite(db, settings.mediators, readings[0].folder)
         edges = len(db.table("edges"))
-        counts = merge(db, out, names, settings.languages)
+        counts = merge(db, out, names, settings.languages, megabytes)
     rejects = chain.from_iterable(reading.rejects() for reading in readings)
     counts["rejected"] = folders.write_shards(out / "rejected", REJECTED, rejects)
     return {**counts, "duplicates": edges - counts["triples"], **rewritten}

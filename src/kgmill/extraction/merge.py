@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -21,6 +22,7 @@ from kgmill.shards import cores
 from kgmill.sql import Connection
 
 Mask = NDArray[np.bool_]
+MOST_DOUBLINGS = 3
 
 _TEXT_ORDER = f"""
     select id, kind, coalesce(language_rank, 0) as language_rank, value
@@ -56,8 +58,10 @@ _TRANSLATIONS = f"""
 """
 
 
-def merge(db: Connection, out: Path, sources: Sequence[str], languages: Sequence[str]) -> dict[str, int]:
-    """Write the tables from views on the staged ones, and return their sizes."""
+def merge(
+    db: Connection, out: Path, sources: Sequence[str], languages: Sequence[str], megabytes: int
+) -> dict[str, int]:
+    """Write the tables from views on the staged ones, and return their sizes. `megabytes` is DuckDB's limit."""
     ranked = list(dict.fromkeys([*languages, "mul"]))
     db.execute(
         "create table languages as select unnest($1) as language, unnest(range(len($1))) as language_rank", [ranked]
@@ -74,9 +78,16 @@ def merge(db: Connection, out: Path, sources: Sequence[str], languages: Sequence
         ),
     }
 
-    def write(name: str) -> int:
+    def write(name: str, doublings: int = 0) -> int:
         shards = track(makers[name](cursors[name]), f"{name}, shards written")
-        return folders.write_shards(out / name, SCHEMAS[name], shards)
+        try:
+            return folders.write_shards(out / name, SCHEMAS[name], shards)
+        except duckdb.OutOfMemoryException:
+            # A hash table can outgrow a tight limit in one step, before it has begun to spill.
+            if doublings == MOST_DOUBLINGS:
+                raise
+            cursors[name].execute("set memory_limit = ?", [f"{megabytes << doublings + 1}MB"])
+            return write(name, doublings + 1)
 
     # Folding and writing use one core, so two tables are made at once.
     with ThreadPoolExecutor(min(2, cores())) as pool:

@@ -14,6 +14,7 @@ from kgmill.extraction import folders
 from kgmill.extraction.merge import distinct_shards
 from kgmill.extraction.settings import SubsetSettings
 from kgmill.graph.tables import SCHEMAS, TRIPLE
+from kgmill.models.queries import spans
 from kgmill.sql import Connection, database
 from kgmill.storage import read_record, write_record
 
@@ -169,8 +170,7 @@ class _Selection:
         alive = degrees >= k
         peeled = np.flatnonzero(~alive)
         while len(peeled):
-            counts = sizes[peeled]
-            rows = np.repeat(starts[peeled] - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
+            _, rows = spans(starts[peeled], sizes[peeled])
             touched, lost = np.unique(np.asarray(links["neighbour"])[rows], return_counts=True)
             degrees[touched] -= lost
             peeled = touched[alive[touched] & (degrees[touched] < k)]
