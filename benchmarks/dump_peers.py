@@ -12,6 +12,7 @@ import tempfile
 from collections import defaultdict
 from pathlib import Path
 
+from kgmill.cli.startup import arrow_without_pandas
 from kgmill.extraction.dialects import FREEBASE, WIKIDATA, Role, recognise
 from kgmill.extraction.extract import write_tables
 from kgmill.extraction.settings import ExtractSettings
@@ -157,4 +158,5 @@ def main(peer, path, out):
 
 
 if __name__ == "__main__":
+    arrow_without_pandas()
     main(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3]))

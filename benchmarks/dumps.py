@@ -22,7 +22,7 @@ from isal import igzip
 from kgmill.extraction import streams
 from kgmill.extraction.ntriples import EMPTY, Block
 from kgmill.graph.tables import SCHEMAS
-from kgmill.storage import file_hash
+from kgmill.storage import file_hash, replacing
 
 INPUTS = {
     "wikidata.json.gz": ("wikidata/*", ["qwikidata", "orjson"]),
@@ -53,12 +53,11 @@ def make(path: Path, pattern: str, size: float) -> None:
     compress = bz2.compress if path.suffix == ".bz2" else lambda data: igzip.compress(data, 3)
     text, is_json = template(pattern), ".json" in path.name
     copies = int(size // len(text)) + 1
-    with path.with_suffix(".draft").open("wb") as file:
+    with replacing(path) as draft, draft.open("wb") as file:
         for copy in range(copies):
             data = text.replace(MARK, b"%d" % (10 ** len(str(copies)) + copy))
             data = b"[\n" + data if is_json and copy == 0 else data
             file.write(compress(data[:-2] + b"\n]\n" if is_json and copy == copies - 1 else data))
-    path.with_suffix(".draft").rename(path)
 
 
 class Run(NamedTuple):

@@ -17,6 +17,7 @@ from pathlib import Path
 
 from kgmill.tasks import paths
 
+from kgmill.environment import collect_garbage_seldom
 from kgmill.errors import KgmillError
 
 HOST = "127.0.0.1"
@@ -172,4 +173,5 @@ def _serve(descriptor: int, scheduling: bool) -> None:
 
 
 if __name__ == "__main__":
+    collect_garbage_seldom()
     _serve(int(sys.argv[1]), sys.argv[2] == "scheduling")

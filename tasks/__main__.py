@@ -3,6 +3,7 @@
 import shutil
 import sys
 
+from kgmill.environment import collect_garbage_seldom
 from kgmill.errors import KgmillError, exit_code_of
 from kgmill.storage import write_record
 
@@ -22,4 +23,5 @@ def run_stage(name: str) -> None:
 
 
 if __name__ == "__main__":
+    collect_garbage_seldom()
     raise SystemExit(exit_code_of(lambda: run_stage(sys.argv[1])))

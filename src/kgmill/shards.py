@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -27,20 +28,26 @@ class Workers:
     scheduler: str | None = None
     """A Dask scheduler's address. Without one, the work stays on this machine."""
 
-    def map(self, work: Callable[[Shard], Result], shards: Iterable[Shard], processes: int = 1) -> Iterator[Result]:
+    def map(
+        self, work: Callable[[Shard], Result], shards: Iterable[Shard], processes: int = 1, forkable: bool = False
+    ) -> Iterator[Result]:
         """Yield each shard's result in order, with few shards in flight.
 
         `work` is a module-level function, or a partial of one, that can safely run twice on a shard. Paths in
         it are absolute. On this machine it runs in `processes` processes; 1 means this process, which suits
-        work that already uses every core.
+        work that already uses every core. Where it is safe, `forkable` work starts in copies of this process, which
+        need import nothing. Work that uses torch or DuckDB is not forkable.
         """
         if self.scheduler:
             yield from _on_cluster(self.scheduler, work, shards)
         elif processes == 1:
             yield from map(work, shards)
         else:
+            fork = forkable and sys.platform == "linux" and threading.active_count() == 1
+            context = multiprocessing.get_context("fork" if fork else "spawn")
             try:
-                with ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"), _follow_parent) as pool:
+                with ProcessPoolExecutor(processes, context, _follow_parent) as pool:
+                    pool.submit(int)  # Starts the workers before `shards` can start a thread.
                     yield from _in_order(pool, work, shards, 2 * processes)
             except BrokenProcessPool:
                 raise KgmillError("a worker process died, perhaps for lack of memory") from None

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
+from kgmill.environment import collect_garbage_seldom
 from kgmill.errors import exit_code_of
 
 if TYPE_CHECKING:
@@ -39,4 +40,5 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     arguments = parser.parse_args(argv)
+    collect_garbage_seldom()
     return exit_code_of(lambda: arguments.action(arguments))

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from kgmill.cli import Commands, add_command
+from kgmill.cli.startup import trees_without_pandas
 from kgmill.errors import UsageError
 
 
@@ -30,6 +31,7 @@ def predict(arguments: argparse.Namespace) -> None:
         raise UsageError("give HEAD RELATION TAIL with '?' for the head or the tail, or else --queries FILE")
     if arguments.json if arguments.queries else arguments.out:
         raise UsageError("--out goes with --queries, and --json with a single query")
+    trees_without_pandas()
     from kgmill.fusion.files import predict_file
     from kgmill.workspace.predictor import open_predictor
 
@@ -53,6 +55,7 @@ def predict(arguments: argparse.Namespace) -> None:
 
 def score(arguments: argparse.Namespace) -> None:
     """Add a score from 0 to 1 to each triple of a table, in the table's order."""
+    trees_without_pandas()
     from kgmill.fusion.files import score_file
     from kgmill.workspace.predictor import open_predictor
 

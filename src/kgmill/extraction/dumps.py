@@ -44,7 +44,7 @@ def read_dump(reading: Reading, format: str, parse: Parser, workers: Workers) ->
         shutil.rmtree(stale, ignore_errors=True)
     with tempfile.TemporaryDirectory(prefix="spool-", dir=reading.folder) as spools:
         free: list[Path] = []
-        done = workers.map(partial(_parse, parse), _blocks(reading, Path(spools), free), processes)
+        done = workers.map(partial(_parse, parse), _blocks(reading, Path(spools), free), processes, forkable=True)
         for block in track(done, f"{reading.name}, blocks of {BLOCK >> 20} MB read"):
             if block.spool:
                 free.append(block.spool)

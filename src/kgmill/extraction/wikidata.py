@@ -10,14 +10,24 @@ from functools import cache
 from typing import Any, Generic, Literal, TypeVar
 
 import msgspec
+import pyarrow as pa
 from msgspec import Raw, Struct, defstruct, field
 
-from kgmill.extraction.staging import Piece, Text, excerpt
+from kgmill.extraction.staging import STAGED, Piece, Text, excerpt
 
 S = TypeVar("S")
 Empty = tuple[()]
 """PHP writes an empty map as `[]`."""
 
+CELLS_AT_ONCE = 10_000
+"""So few strings are still in the processor's cache when Arrow copies them."""
+_COLUMNS = {
+    "edges": ("head", "relation", "tail", "statement"),
+    "literals": ("entity", "attribute", "datatype", "value", "precision", "unit"),
+    "entity_texts": ("id", "kind", "language", "value"),
+    "relation_texts": ("id", "kind", "language", "value"),
+    "hints": ("subject", "hint", "value"),
+}
 _LABEL, _DESCRIPTION, _SITELINKS, _ALIASES = map(int, (Text.LABEL, Text.DESCRIPTION, Text.SITELINKS, Text.ALIASES))
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _TIME = re.compile(r"(?:\+|(-))?0*(\d{4,})-(\d\d)-(\d\d)T")
@@ -99,6 +109,8 @@ def parse(block: mmap.mmap, piece: Piece, languages: Sequence[str], best: bool) 
         piece.tally.lines += 1
         rows.line(view[start:end])
         start = end
+        if len(rows.edges) + len(rows.literals) > CELLS_AT_ONCE:
+            rows.pack()
     rows.write()
 
 
@@ -114,17 +126,21 @@ class _Rows:
         self.relation_texts: list[Any] = []
         self.hints: list[Any] = []
         self.rejects: list[tuple[int, str, str]] = []
+        self.packed = {table: {name: list[pa.Array]() for name in names} for table, names in _COLUMNS.items()}
+
+    def pack(self) -> None:
+        """Move the lists into Arrow's arrays."""
+        for table, columns in self.packed.items():
+            values = getattr(self, table)
+            for i, (name, arrays) in enumerate(columns.items() if values else ()):
+                arrays.append(pa.array(values[i :: len(columns)], STAGED[table].field(name).type, from_pandas=False))
+            values.clear()
 
     def write(self) -> None:
-        texts = ("id", "kind", "language", "value")
-        for table, values, names in (
-            ("edges", self.edges, ("head", "relation", "tail", "statement")),
-            ("literals", self.literals, ("entity", "attribute", "datatype", "value", "precision", "unit")),
-            ("entity_texts", self.entity_texts, texts),
-            ("relation_texts", self.relation_texts, texts),
-            ("hints", self.hints, ("subject", "hint", "value")),
-        ):
-            self.piece.write(table, {name: values[i :: len(names)] for i, name in enumerate(names)})
+        self.pack()
+        for table, columns in self.packed.items():
+            if any(columns.values()):
+                self.piece.write(table, {name: pa.concat_arrays(arrays) for name, arrays in columns.items()})
         self.piece.reject(self.rejects)
 
     def line(self, line: memoryview) -> None:
