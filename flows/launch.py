@@ -26,7 +26,7 @@ def run(
     root = Path(workspace).absolute()
     load_settings(root)
     check_disk(root)
-    with run_lock(root):  # Refuse now, not after a server has started.
+    with run_lock(root, looking=True):  # Refuse now, not after a server has started.
         pass
     with connected(root) as server:
         from prefect.exceptions import PrefectHTTPStatusError

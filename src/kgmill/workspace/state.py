@@ -3,11 +3,12 @@
 import fcntl
 import re
 import shutil
+import time
 from collections.abc import Collection, Iterator
 from contextlib import chdir, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from kgmill.errors import KgmillError, UsageError, did_you_mean
 from kgmill.hashing import Hasher
@@ -30,16 +31,30 @@ def check_disk(root: Path) -> None:
 
 
 @contextmanager
-def run_lock(root: Path) -> Iterator[int]:
-    """Yield the lock's descriptor. A child that inherits it keeps the lock if this process is killed."""
+def run_lock(root: Path, looking: bool = False) -> Iterator[int]:
+    """Yield the lock's descriptor. A child that inherits it keeps the lock if this process is killed.
+
+    Everyone is refused during a run. A run waits for those who are only `looking`.
+    """
     path = root / paths.RUN_LOCK
     path.parent.mkdir(exist_ok=True)
     with path.open("a") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise BusyError(f"another run is in progress in {root.resolve()}. Wait for it to end.") from None
+        while True:
+            if not _locked(file, fcntl.LOCK_SH):
+                raise BusyError(f"another run is in progress in {root.resolve()}. Wait for it to end.")
+            if looking or _locked(file, fcntl.LOCK_EX):
+                break
+            fcntl.flock(file, fcntl.LOCK_UN)
+            time.sleep(0.1)
         yield file.fileno()
+
+
+def _locked(file: IO[str], kind: int) -> bool:
+    try:
+        fcntl.flock(file, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,7 @@ def status(workspace: Path | str = ".") -> Status:
     latest = Shelf(root / paths.RELEASES).latest()
     release = str(latest.relative_to(root)) if latest else None
     try:
-        with run_lock(root):
+        with run_lock(root, looking=True):
             graph = read_graph(root)
             always = {stage.name for stage in stages() if stage.always}
             stale = graph.downstream((graph.changed | changed_fingerprints(root)) - always)
