@@ -12,12 +12,12 @@ import tempfile
 from collections import defaultdict
 from pathlib import Path
 
-from kgmill.cli.startup import arrow_without_pandas
 from kgmill.extraction.dialects import FREEBASE, WIKIDATA, Role, recognise
 from kgmill.extraction.extract import write_tables
 from kgmill.extraction.settings import ExtractSettings
 from kgmill.extraction.staging import Reading, Text
 from kgmill.extraction.streams import sample
+from kgmill.startup import arrow_without_pandas, collect_garbage_seldom
 
 LANGUAGES = ("en", "mul")
 TEXT = ("id", "kind", "language", "value")
@@ -158,5 +158,6 @@ def main(peer, path, out):
 
 
 if __name__ == "__main__":
+    collect_garbage_seldom()
     arrow_without_pandas()
     main(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3]))

@@ -17,8 +17,8 @@ from pathlib import Path
 
 from kgmill.tasks import paths
 
-from kgmill.environment import collect_garbage_seldom
 from kgmill.errors import KgmillError
+from kgmill.startup import collect_garbage_seldom
 
 HOST = "127.0.0.1"
 SECONDS_TO_START = 180

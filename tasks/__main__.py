@@ -3,8 +3,8 @@
 import shutil
 import sys
 
-from kgmill.environment import collect_garbage_seldom
 from kgmill.errors import KgmillError, exit_code_of
+from kgmill.startup import collect_garbage_seldom
 from kgmill.storage import write_record
 
 from . import paths

@@ -1,7 +1,5 @@
 """Library defaults that phone home, write to the home folder or waste cores, changed before the libraries load."""
 
-import atexit
-import gc
 import os
 from pathlib import Path
 
@@ -30,9 +28,3 @@ def set_defaults() -> None:
     # OpenMP's threads spin while they wait. Where other work shares the cores, a long spin stalls every step.
     os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     os.environ.setdefault("PYKEEN_HOME", str(cache_folder() / "pykeen"))
-
-
-def collect_garbage_seldom() -> None:
-    """For a process of kgmill's own. Its libraries make millions of lasting objects, which need no sweeping."""
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)

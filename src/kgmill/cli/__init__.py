@@ -7,8 +7,8 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
-from kgmill.environment import collect_garbage_seldom
 from kgmill.errors import exit_code_of
+from kgmill.startup import arrow_without_pandas, collect_garbage_seldom
 
 if TYPE_CHECKING:
     Commands: TypeAlias = argparse._SubParsersAction[argparse.ArgumentParser]
@@ -41,4 +41,5 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     arguments = parser.parse_args(argv)
     collect_garbage_seldom()
+    arrow_without_pandas()
     return exit_code_of(lambda: arguments.action(arguments))

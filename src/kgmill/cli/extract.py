@@ -4,7 +4,6 @@ import argparse
 from pathlib import Path
 
 from kgmill.cli import Commands, add_command
-from kgmill.cli.startup import arrow_without_pandas
 
 
 def register(commands: Commands) -> None:
@@ -30,7 +29,6 @@ def run(arguments: argparse.Namespace) -> None:
     from kgmill.extraction.folders import summary
     from kgmill.extraction.settings import ExtractSettings
 
-    arrow_without_pandas()
     options = {name: getattr(arguments, name, None) for name in ExtractSettings.model_fields}
     options["sources"] = [{"location": each, "columns": arguments.columns} for each in arguments.sources]
     given = {name: value for name, value in options.items() if value is not None}

@@ -6,8 +6,8 @@ from dataclasses import asdict
 from pathlib import Path
 
 from kgmill.cli import Commands, add_command
-from kgmill.cli.startup import trees_without_pandas
 from kgmill.errors import UsageError
+from kgmill.startup import trees_without_pandas
 
 
 def register(commands: Commands) -> None:

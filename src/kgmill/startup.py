@@ -1,12 +1,17 @@
-"""Sparing a short command the libraries that others load only to see whether they are there.
+"""Starting and ending sooner. Each function changes the whole process, so only kgmill's own processes call it."""
 
-This changes the whole process, so it is for commands, and not for the library.
-"""
-
+import atexit
+import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+
+
+def collect_garbage_seldom() -> None:
+    """The libraries make millions of lasting objects, which need no sweeping."""
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,5 @@ def arrow_without_pandas() -> None:
 
 def trees_without_pandas() -> None:
     """LightGBM looks for pandas and scikit-learn as it loads, and kgmill gives it only arrays."""
-    arrow_without_pandas()
     with _hidden("pandas", "sklearn"):
         import lightgbm  # noqa: F401
