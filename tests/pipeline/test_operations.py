@@ -5,10 +5,11 @@ import os
 import signal
 import socket
 from contextlib import ExitStack
+from pathlib import Path
 
 import httpx
 import pytest
-from commands import kgmill
+from commands import kgmill, python
 from workspaces import (
     artifacts,
     change,
@@ -73,6 +74,32 @@ def test_three_scheduled_runs(workspace, site, tmp_path):
                 assert "<html" in client.get(api.removesuffix("api"), follow_redirects=True).text
         finally:
             os.killpg(schedule.pid, signal.SIGKILL)
+
+
+def test_a_work_pools_worker_runs_the_shipped_deployment(workspace, site, tmp_path):
+    change(workspace, {"notify.webhook": site.address})
+    shipped = (Path(__file__).parents[2] / "prefect.yaml").read_text()
+    (workspace / "prefect.yaml").write_text(shipped.replace("/srv/my-workspace", json.dumps(str(workspace))))
+    record = workspace / ".kgmill/prefect/server.json"
+    with start("kgmill", "schedule", "--cron", "0 0 29 2 *", "--port", free_port(), cwd=workspace) as schedule:
+        try:
+            wait_until(record.exists)
+            server = json.loads(record.read_text())
+            env = {
+                "PREFECT_HOME": str(tmp_path / "prefect"),
+                "PREFECT_API_URL": server["api"],
+                "PREFECT_API_AUTH_STRING": server["credentials"],
+            }
+            for line in (
+                "work-pool create --type process kgmill",
+                "--no-prompt deploy --all",
+                "deployment run kgmill/nightly",
+                "worker start --pool kgmill --run-once",
+            ):
+                python("prefect", *line.split(), cwd=workspace, env=env)
+        finally:
+            os.killpg(schedule.pid, signal.SIGKILL)
+    assert [(post["state"], post["release"]) for post in site.posts] == [("Completed", "0001")]
 
 
 def test_drift_blocks_until_it_is_accepted_once(workspace):
