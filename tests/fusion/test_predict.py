@@ -4,6 +4,7 @@ import contextlib
 import csv
 import json
 
+import pyarrow.parquet as pq
 import pytest
 from commands import kgmill
 from graphs import triples_of, write_graph
@@ -130,3 +131,26 @@ def test_no_rows_and_no_usable_rows_give_no_results(predictor):
     table, problems = predictor.predict_many([("nobody", "born", "?")])
     assert len(table) == 0 and list(problems) == [0]
     assert predictor.score_many([("nobody", "born", "town1")]).table["score"].to_pylist() == [None]
+
+
+def test_only_a_relation_that_often_links_an_entity_to_itself_may_do_so(tmp_path):
+    stray, selves = ("p0", "visited", "p0"), [(f"p{person}", "trusts", f"p{person}") for person in range(200)]
+    build(tmp_path, [*KNOWN, stray, *selves])
+    predictor = open_predictor(tmp_path)
+    assert "p300" in {answer.tail for answer in predictor.predict("p300", "trusts", "?", top=1000)}
+    for relation in ("spouse", "visited"):
+        assert "p300" not in {answer.tail for answer in predictor.predict("p300", relation, "?", top=1000)}
+        assert predictor.score("p300", relation, "p300") == 0 < predictor.score("p300", "trusts", "p300")
+    assert {relation for head, relation, tail in triples_of(tmp_path / "data/candidates.parquet") if head == tail} <= {
+        "trusts"
+    }
+    worst = pq.read_table(tmp_path / "data/suspects.parquet").to_pylist()[0]
+    assert tuple(worst.values()) == (*stray, 1, "'visited' hardly ever links an entity to itself")
+
+
+def test_a_reason_tells_namesakes_apart(tmp_path):
+    twins = [(f"a{n}", "same", f"b{n}") for n in range(100)] + [(f"b{n}", "same", f"a{n}") for n in range(1, 100)]
+    entities = [{"id": f"{side}{n}", "label": f"{word} {n}"} for side, word in ("aF", "bf") for n in range(100)]
+    build(tmp_path, twins, {"entities": entities}, stages=(*MODELS, "fuse"), fuse={"text": False})
+    reason = open_predictor(tmp_path).predict("b0", "same", "?")[0].reason
+    assert reason == "f 0 (b0) same F 0 (a0), because F 0 (a0) same f 0 (b0) (right 198 times of 199)"

@@ -40,7 +40,8 @@ class Classifier:
         """Each member's scores, and the fusion's probability. Without trees that is the first member's score."""
         scores, logits = self._scored(members, evidence.describe(both_faces(triples)), half)
         scores |= {judge: members.opinion(judge, facing(triples, False)) for judge in judges}
-        return {**scores, FUSION: expit(self.blends[half].logits(logits, scores))}
+        believed = ~evidence.structure.stray_loops(facing(triples, False))
+        return {**scores, FUSION: expit(self.blends[half].logits(logits, scores)) * believed}
 
     def threshold(self, member: str, half: int) -> float:
         if member != FUSION:

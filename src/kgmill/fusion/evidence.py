@@ -87,7 +87,9 @@ class Lens:
         given = NO_PAIRS
         if self._embedded:
             given = self._embedded[0].best(starts, wanted, np.log(self._welcome), anywhere)
-        return self._describe(starts, given, wanted if self._embedded else 2 * wanted)
+        found = self._describe(starts, given, wanted if self._embedded else 2 * wanted)
+        stray = self._structure.stray_loops(found.rows)
+        return found.take(~stray) if stray.any() else found
 
     def describe(self, rows: Ints) -> Described:
         order = np.argsort(rows[:, 0], kind="stable")

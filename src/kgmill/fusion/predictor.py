@@ -11,7 +11,7 @@ import pyarrow as pa
 from scipy.special import expit
 
 from kgmill.errors import KgmillError, UsageError
-from kgmill.fusion.index import Floats, Ints, directed, facing, query_keys, stated, triple_hashes
+from kgmill.fusion.index import Floats, Ints, directed, facing, places, query_keys, stated, triple_hashes
 from kgmill.fusion.members import Folders, Members
 from kgmill.fusion.model import Fusion
 from kgmill.fusion.names import Directory
@@ -166,10 +166,13 @@ class Predictor:
         np.minimum.at(floor, owner, scores * np.float32(0.99))
         short = np.bincount(owner, minlength=len(queries)) < top
         asked = np.stack([queries[short, 0], directed(queries[short, 1], vocabulary.n_relations)], axis=1)
-        nodes, logits = scorer.top_answers(asked, top, self._barred)
+        nodes, logits = scorer.top_answers(asked, top + 1, self._barred)
         query, place = np.nonzero(logits > -np.inf)
         more = np.column_stack([queries[short][query], nodes[query, place]])
-        weights = np.exp(logits[query, place] - logits[query, 0])
+        kept = np.flatnonzero(~self._evidence.structure.stray_loops(more))
+        kept = kept[places(query[kept]) < top]
+        more, query, logits = more[kept], query[kept], logits[query, place][kept]
+        weights = np.exp(logits - logits[np.searchsorted(query, query)])
         lower = (floor[short][query] * weights / np.bincount(query, weights)[query]).astype(np.float32)
         listed = np.isin(triple_hashes(more), triple_hashes(rows))
         return more[~listed], lower[~listed]

@@ -1,6 +1,8 @@
 """A triple's best rule as a sentence, grounded in triples that the graph has."""
 
 import re
+from collections import Counter
+from collections.abc import Collection
 from functools import cache
 
 import numpy as np
@@ -19,6 +21,7 @@ SLOT = re.compile(r"\[([XY])\]")
 class Reasons:
     def __init__(self, vocabulary: Vocabulary, clues: Clues, structure: Structure) -> None:
         self._structure, self._names = structure, vocabulary.entity_names + clues.terms
+        self._ids = vocabulary.entities["id"]
         pairs = zip(vocabulary.relation_names, vocabulary.relations["template"].to_pylist(), strict=True)
         self._templates = [*(_parts(name, template) for name, template in pairs), *map(SLOT.split, TEMPLATES)]
         self._path_counts, self._trait_counts = cache(self._count_path), cache(self._count_trait)
@@ -30,9 +33,11 @@ class Reasons:
             for edge, rule, supported in zip(map(tuple, rows.tolist()), why.tolist(), confidence > 0, strict=True)
         ]
 
-    def sentence(self, edge: Edge) -> str:
+    def sentence(self, edge: Edge, namesakes: Collection[int] = ()) -> str:
+        """`namesakes` are named with their ids."""
         start, step, answer = edge
-        ends = dict(zip("YX" if step & 1 else "XY", (self._names[start], self._names[answer]), strict=True))
+        names = (self._names[node] + (f" ({self._ids[node]})" if node in namesakes else "") for node in (start, answer))
+        ends = dict(zip("YX" if step & 1 else "XY", names, strict=True))
         return "".join(ends[part] if i & 1 else part for i, part in enumerate(self._templates[step >> 1]))
 
     def _because(self, edge: Edge, why: int) -> str:
@@ -46,8 +51,15 @@ class Reasons:
             group, index = self._structure.trait_groups[trait], self._structure.index
             node, trait_step = int(index.nodes[group]), int(index.steps[group])
             grounds, (right, made) = [(node, trait_step, holder)], self._trait_counts(node, trait_step, other, way ^ 1)
-        because = " and ".join(map(self.sentence, grounds))
-        return f"{self.sentence(edge)}, because {because} (right {right:,} times of {made:,})"
+        namesakes = self._namesakes([edge, *grounds])
+        claim, *because = (self.sentence(each, namesakes) for each in (edge, *grounds))
+        return f"{claim}, because {' and '.join(because)} (right {right:,} times of {made:,})"
+
+    def _namesakes(self, edges: list[Edge]) -> set[int]:
+        """The entities of some edges that a reader could not tell apart."""
+        names = {node: self._names[node].casefold() for edge in edges for node in edge[::2] if node < len(self._ids)}
+        uses = Counter(names.values())
+        return {node for node, name in names.items() if uses[name] > 1}
 
     def _path(self, visited: list[int], body: list[int], end: int) -> list[Edge]:
         """The edges of one path with no repeated node, or none."""

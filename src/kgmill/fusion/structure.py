@@ -15,6 +15,8 @@ MOST_TRAITS = 256
 PAIRS_AT_ONCE = 2**20
 """Of a trait and an answer. A hub makes millions, and most of them occur once."""
 FEWEST_STARTS, SECOND_ANSWERS = 15, 0.02
+USUAL_LOOPS = 0.01
+"""The share of a relation's triples that must link an entity to itself, for one more to be believed."""
 
 
 class Structure:
@@ -58,6 +60,8 @@ class Structure:
         self._holding = matrix(holder[kept], trait[kept], (n_entities, len(shared)))
         self.holders, self.traits = as_rows(self._holding.T), as_rows(self._holding)
 
+        loops = np.bincount(triples[:, 1], triples[:, 0] == triples[:, 2], n_relations)
+        self._looping = loops > USUAL_LOOPS * np.bincount(triples[:, 1], minlength=n_relations)
         self.known = KnownAnswers(triples, n_entities, n_relations)
         self._rules: dict[int, Rules] = {}
         self._bodies: dict[int, Ints] = {}
@@ -87,6 +91,14 @@ class Structure:
         """By step: whether it has been seen often, and almost never with a second answer."""
         sizes = [self.sizes[groups] for groups in self.groups[: self.n_steps]]
         return np.array([len(own) >= FEWEST_STARTS and np.mean(own > 1) <= SECOND_ANSWERS for own in sizes], np.bool_)
+
+    def stray_loops(self, rows: Ints) -> Mask:
+        """The rows that link an entity to itself by a relation that hardly ever does.
+
+        No feature shows this, and every member favours such a row, since nothing is more like an entity than itself.
+        """
+        stray: Mask = (rows[:, 0] == rows[:, 2]) & ~self._looping[rows[:, 1] >> 1]
+        return stray
 
     def reach(self, node: int, step: int) -> Ints:
         return self.index.targets[slice(*walks.span(self.index, node, step))]

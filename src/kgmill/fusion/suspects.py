@@ -43,9 +43,10 @@ def rank_suspects(trials: pa.Table, vocabulary: Vocabulary) -> tuple[pa.Table, l
     logits = trees.in_bulk(own.features, half_of(triples)) if trees else np.log(promise(own) / NEUTRAL + FLOOR)
     # Real errors are not spread as corruptions are, so the best rule's confidence gets a vote of its own.
     suspicion = expit(-logits - np.log(own.column("best") / NEUTRAL + FLOOR) * own.column("best").any())
+    structure = Structure(triples, vocabulary.n_entities, vocabulary.n_relations, Clues.none(), use_rules=False)
+    suspicion[structure.stray_loops(own.rows)] = 1
 
     order = np.lexsort((*triples.T[::-1], -suspicion))
-    structure = Structure(triples, vocabulary.n_entities, vocabulary.n_relations, Clues.none(), use_rules=False)
     explained = own.take(order[: np.count_nonzero(suspicion >= EXPLAINED_FROM) if trees else 0])
     reasons = _doubts(explained, structure, vocabulary)
     table = vocabulary.decode(triples[order]).append_column("suspicion", pa.array(suspicion[order], pa.float32()))
@@ -56,10 +57,12 @@ def rank_suspects(trials: pa.Table, vocabulary: Vocabulary) -> tuple[pa.Table, l
 def _doubts(found: Described, structure: Structure, vocabulary: Vocabulary) -> list[str | None]:
     sentence, single = Reasons(vocabulary, Clues.none(), structure).sentence, structure.single_valued()
     odd = np.stack([found.column(f"{side}_plausibility") for side in ("start", "answer")], axis=1) < UNLIKELY
-    unsupported = found.column("best") < UNLIKELY
+    unsupported, stray = found.column("best") < UNLIKELY, structure.stray_loops(found.rows)
 
     def doubt(position: int, start: int, step: int, answer: int) -> str | None:
         relation = vocabulary.relation_names[step >> 1]
+        if stray[position]:
+            return f"'{relation}' hardly ever links an entity to itself"
         for side, (near, way, far) in enumerate([(start, step, answer), (answer, step ^ 1, start)]):
             others = [node for node in structure.reach(near, way)[:2].tolist() if node != far]
             if others and single[way]:
