@@ -60,8 +60,11 @@ class Shelf:
                 return release
         if (Path(name) / TRIPLES).exists():
             return Path(name).resolve()
-        have = f"runs from {releases[0].name} to {releases[-1].name}" if releases else "holds none yet"
-        raise KgmillError(f"there is no release {name}: {self.folder} {have}")
+        if not releases:
+            raise KgmillError(f"there is no release in {self.folder} yet. `kgmill status` says what comes next.")
+        raise KgmillError(
+            f"there is no release {name}: {self.folder} runs from {releases[0].name} to {releases[-1].name}"
+        )
 
     @contextmanager
     def staging(self) -> Iterator[Path]:

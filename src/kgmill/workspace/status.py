@@ -45,7 +45,7 @@ def status(workspace: Path | str = ".") -> Status:
     outcome = Outcome.load(root / paths.AUDIT) if (root / paths.AUDIT).exists() else None
     failure = read_record(root / paths.FAILURE) if (root / paths.FAILURE).exists() else None
     if failure and failure["stage"] == "release" and "audit" not in stale:
-        next_step = failure["message"]
+        next_step = failure["message"].removeprefix(f"{outcome.summary} " if outcome else "")
     elif stale:
         next_step = "Run `kgmill run`."
     else:
