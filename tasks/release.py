@@ -99,7 +99,7 @@ def _file_oracle(hasher: Hasher) -> "FileOracle | None":
             tasks=Ledger(paths.AUDITS).handed_out(),
             downloads=paths.DOWNLOADS,
         ) as oracle:
-            answers = zip(triples, oracle.answers(triples), strict=True)
+            answers = zip(triples, oracle.verdicts(triples), strict=True)
             return {triple for triple, answer in answers if answer == "correct"}
 
     path = local_path(location)

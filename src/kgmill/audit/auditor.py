@@ -13,6 +13,7 @@ from kgmill.audit.history.attempts import AttemptHistory, UnchangedError
 from kgmill.audit.history.deleted_units import DeletedUnits, find_deleted_units
 from kgmill.audit.history.frames import NEW_TRIPLES, Parts, draw_frames, whole_graph, with_optional_parts
 from kgmill.audit.history.ledger import BASE, Check, Event, Ledger, Opening, Restart, locked
+from kgmill.audit.history.replacements import note_replacements
 from kgmill.audit.history.rounds import FrozenRound, RoundState, next_opening
 from kgmill.audit.history.versions import Versions, new_triples, track_versions
 from kgmill.audit.outcome import Gate, Outcome
@@ -184,6 +185,7 @@ class Auditor:
         for frozen, state in zip(self.samples.rounds, rounds, strict=True):
             frozen.settle(self.ledger, state)
         self._curator.note_adopted(rounds, passed)
+        note_replacements(self.ledger, self.oracle)
         if self._candidates:
             self._curator.note_approved(self._candidates, rounds)
         wrong = self._curator.found_wrong(self.samples.examined())

@@ -16,7 +16,8 @@ from kgmill.graph.tables import TRIPLE
 from kgmill.io.sql import database, parquet
 from kgmill.labels.answers import read_answers
 from kgmill.labels.renaming import carry_labels_over, renamed_triples
-from kgmill.labels.store import Answer, LabelStore, Triple, settle
+from kgmill.labels.repairs import replacements
+from kgmill.labels.store import Answer, LabelStore, Triple, is_fact, settle
 
 Labeller = Literal["people", "label file", "reference"]
 
@@ -26,6 +27,7 @@ class Oracle:
     """The answers that an audit goes by. A stored label always overrules the label file and the reference."""
 
     store: LabelStore
+    """People's blind labels, which are the only ones that a sample counts."""
     kind: Labeller = "people"
     source: str | None = None
     """The label file or the reference, without any secret."""
@@ -47,14 +49,28 @@ class Oracle:
 
     @property
     def people(self) -> dict[Triple, Answer]:
-        """Return the answers in the store and the label file. A reference approves no triple one by one."""
-        return {**self.file, **self.store.answers}
+        """Return the verdicts on facts in the store and the label file, reviews included.
+
+        A right value that someone gave approves the triple that it makes. A reference approves no triple one by one.
+        """
+        stored = {triple: answer for triple, answer in self.store.with_reviews.answers.items() if is_fact(triple)}
+        return {**self.file, **dict.fromkeys(self.replacements, "correct"), **stored}
+
+    @property
+    def replacements(self) -> dict[Triple, Triple]:
+        """Return each triple that people have put in the place of a wrong one, with that wrong one."""
+        return replacements(self.store.with_reviews)
 
     def answers(self, triples: Sequence[Triple]) -> list[Answer | None]:
-        """Return each triple's answer, or None where it has none yet."""
+        """Return each triple's blind answer, or None where it has none yet."""
         self.look_up(triples)
         stored = self.store.answers
         return [stored.get(triple) or self.file.get(triple) or self._looked_up.get(triple) for triple in triples]
+
+    def verdicts(self, triples: Sequence[Triple]) -> list[Answer | None]:
+        """Return the last word on each triple, which may be a review. It says what to release, and tests nothing."""
+        people = self.people
+        return [people.get(triple) or answer for triple, answer in zip(triples, self.answers(triples), strict=True)]
 
     def follow_renames(self, graph: Path) -> None:
         """Make people's answers hold for the triples whose ids the graph now spells differently."""
@@ -86,7 +102,7 @@ def open_oracle(
 
     `tasks` are the triples that have been on a sheet, by which a label file's rows are recognised.
     """
-    store = LabelStore(labels)
+    store = LabelStore(labels, blind=True)
     if reference:
         with tempfile.TemporaryDirectory(prefix="kgmill-") as scratch:
             graph = Path(scratch, "reference")

@@ -28,15 +28,16 @@ def renamed_triples(triples: Collection[Triple], graph: Path) -> dict[Triple, Tr
 
 def carry_labels_over(store: LabelStore, graph: Path) -> None:
     """Store a copy of each person's answer about a renamed triple, unless they have answered it since."""
-    carried_to = {label.former: label.triple for label in store.history if label.former}
+    labels = store.with_reviews
+    carried_to = {label.former: label.triple for label in labels.history if label.former}
     copies = []
-    for before, after in renamed_triples(store.by_triple, graph).items():
+    for before, after in renamed_triples(labels.by_triple, graph).items():
         # A blank node's old id may mean another node once the file is written again, so its first target is kept.
         if carried_to.get(before, after) != after:
             continue
-        standing = current_labels(store.by_triple[before])
-        answered_at = {label.person: label.moment for label in store.by_triple.get(after, ())}
-        for person, latest in {label.person: label for label in store.by_triple[before]}.items():
+        standing = current_labels(labels.by_triple[before])
+        answered_at = {label.person: label.moment for label in labels.by_triple.get(after, ())}
+        for person, latest in {label.person: label for label in labels.by_triple[before]}.items():
             label = standing.get(person, latest)
             if latest.moment > answered_at.get(person, -1) and (label.answer or person in answered_at):
                 copies.append(label.model_copy(update={"triple": after, "former": before, "seconds": None}))

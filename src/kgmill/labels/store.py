@@ -4,11 +4,13 @@ No file is ever changed, so writers need no lock, a killed process loses nothing
 of the folder merge in git without a conflict.
 """
 
+import fnmatch
 import getpass
+import os
 import time
 import unicodedata
 import uuid
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from functools import cache
@@ -22,6 +24,12 @@ from kgmill.io.records import Record, RecordFormat
 
 Triple = tuple[str, str, str]
 Answer = Literal["correct", "wrong", "unsure"]
+Queue = Literal["candidates", "implied", "suspects", "breaches", "duplicates"]
+
+OWN_RELATIONS = "kgmill:"
+"""How the relation begins in a label that is about something other than a fact."""
+SAME_AS = f"{OWN_RELATIONS}same_as"
+"""A label on (first, SAME_AS, second) says whether two entities are one."""
 
 LABEL_FILE = RecordFormat("a file of labels")
 LABEL_STUDIO_USER = "Label Studio user "
@@ -63,6 +71,10 @@ class Label(Record):
     via: Literal["page", "sheet"]
     seconds: float | None = None
     note: str | None = None
+    right_value: str | None = None
+    """What the tail of a wrong triple should be. For two entities that are one, it is the id to keep."""
+    queue: Queue | None = None
+    """The review queue in which it was given, with a score or a reason in view. No sample counts such a label."""
     origin: Origin | None = None
     former: Triple | None = None
     """The triple as it was spelt when it was judged, if this is the copy of a label for a triple that was renamed."""
@@ -108,16 +120,20 @@ def current_labels(history: Iterable[Label]) -> dict[str, Label]:
             standing.append(label)
         else:
             # A withdrawal was made under one spelling of the name, and leaves answers under the others in place.
-            standing = [earlier for earlier in standing if earlier.annotator != label.annotator]
+            # It takes back a review or a blind answer, and never both.
+            withdrawn = (label.annotator, bool(label.queue))
+            standing = [earlier for earlier in standing if (earlier.annotator, bool(earlier.queue)) != withdrawn]
     return {label.person: label for label in standing}
 
 
-class LabelStore:
-    """The labels in a folder, and the answers that they add up to."""
+class Votes:
+    """Some labels, and the answers that they add up to."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self._files: dict[str, list[Label]] = {}
+    def __init__(self, labels: Iterable[Label] = ()) -> None:
+        self._clear()
+        self._extend(labels)
+
+    def _clear(self) -> None:
         self.history: list[Label] = []
         """Every label ever given, oldest first."""
         self.by_triple: dict[Triple, list[Label]] = {}
@@ -126,43 +142,34 @@ class LabelStore:
         """Each person's current answer, under the first spelling of their name."""
         self.answers: dict[Triple, Answer] = {}
         """What the votes on each triple settle on."""
-        self.refresh()
+        self._spellings: dict[str, str] = {}
 
-    def refresh(self) -> None:
-        """Catch up with what other processes, or git, have done to the folder."""
-        names = sorted(file.name for file in self.folder.glob("[0-9]*.json"))
-        if names == list(self._files):
-            return
-        self._files = {name: self._files.get(name) or _read_labels(self.folder / name) for name in names}
-        self.history = [label for labels in self._files.values() for label in labels]
-        by_triple = defaultdict(list)
-        spellings: dict[str, str] = {}
-        for label in self.history:
-            by_triple[label.triple].append(label)
-            spellings.setdefault(label.person, label.annotator)
-        self.by_triple = dict(by_triple)
-        self.votes = {}
-        for triple, labels in by_triple.items():
-            if current := current_labels(labels):
-                self.votes[triple] = {spellings[key]: label.answer for key, label in current.items() if label.answer}
-        self.answers = {triple: settle(votes.values()) for triple, votes in self.votes.items()}
+    def _extend(self, labels: Iterable[Label]) -> None:
+        """Count labels that are later than all those so far."""
+        touched: dict[Triple, None] = {}
+        for label in labels:
+            self.history.append(label)
+            self.by_triple.setdefault(label.triple, []).append(label)
+            self._spellings.setdefault(label.person, label.annotator)
+            touched[label.triple] = None
+        for triple in touched:
+            current = current_labels(self.by_triple[triple]).items()
+            if votes := {self._spellings[key]: label.answer for key, label in current if label.answer}:
+                self.votes[triple], self.answers[triple] = votes, settle(votes.values())
+            else:
+                self.votes.pop(triple, None)
+                self.answers.pop(triple, None)
 
     def current(self, triple: Triple, annotator: str) -> Label | None:
         """Return the label that holds this person's vote on a triple, if they have one."""
         return current_labels(self.by_triple.get(triple, ())).get(person_key(annotator))
 
-    def add(self, labels: list[Label]) -> None:
-        """Store all of the labels or none. They are on the disk when this returns."""
-        self.refresh()
-        # File names sort by time, and a clock that is behind must not hide a correction behind what it corrects.
-        latest = max(map(_moment_of, self._files), default=0)
-        moment = max(time.time_ns() // 1000, latest + 1)
-        content = {
-            "written": datetime.now(UTC).isoformat(timespec="seconds"),
-            "labels": [label.model_dump(exclude_defaults=True) for label in labels],
-        }
-        LABEL_FILE.write(self.folder / f"{moment:016}-{uuid.uuid4().hex[:12]}.json", content)
-        self.refresh()
+    def right_value(self, triple: Triple) -> str | None:
+        """Return the value that most of those who gave the settled answer have named, or None if they are tied."""
+        answer, labels = self.answers.get(triple), current_labels(self.by_triple.get(triple, ())).values()
+        named = Counter(label.right_value for label in labels if label.answer == answer and label.right_value)
+        ranked = named.most_common(2)
+        return ranked[0][0] if len(ranked) == 1 or (ranked and ranked[0][1] > ranked[1][1]) else None
 
     def agreement(self) -> Agreement | None:
         """Return the agreement between the first two people on each triple, or None if no triple has two.
@@ -187,9 +194,56 @@ class LabelStore:
         return round(sum(seconds) / 3600, 4) if seconds else None
 
 
+class LabelStore(Votes):
+    """The labels in a folder. With `blind`, it counts only those that were given with no score or reason in view."""
+
+    def __init__(self, folder: Path, blind: bool = False) -> None:
+        super().__init__()
+        self.folder = folder
+        self._is_blind = blind
+        self._files: dict[str, list[Label]] = {}
+        self.with_reviews: Votes = Votes() if blind else self
+        """All of the folder's labels, with those from the review queues."""
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Catch up with what other processes, or git, have done to the folder."""
+        listed = os.listdir(self.folder) if self.folder.is_dir() else []  # noqa: PTH208 (much faster than Path.glob)
+        names = sorted(fnmatch.filter(listed, "[0-9]*.json"))
+        files = {name: self._files.get(name) or _read_labels(self.folder / name) for name in names}
+        counted = len(self._files)
+        if names[:counted] != list(self._files):
+            counted = 0
+            self._clear()
+            self.with_reviews._clear()
+        self._files = files
+        fresh = [label for name in names[counted:] for label in files[name]]
+        self.with_reviews._extend(fresh)
+        if self._is_blind:
+            self._extend(label for label in fresh if not label.queue)
+
+    def add(self, labels: list[Label]) -> None:
+        """Store all of the labels or none. They are on the disk when this returns."""
+        self.refresh()
+        # File names sort by time, and a clock that is behind must not hide a correction behind what it corrects.
+        latest = max(map(_moment_of, self._files), default=0)
+        moment = max(time.time_ns() // 1000, latest + 1)
+        content = {
+            "written": datetime.now(UTC).isoformat(timespec="seconds"),
+            "labels": [label.model_dump(exclude_defaults=True) for label in labels],
+        }
+        LABEL_FILE.write(self.folder / f"{moment:016}-{uuid.uuid4().hex[:12]}.json", content)
+        self.refresh()
+
+
+def is_fact(triple: Triple) -> bool:
+    """Return whether a label's triple could be in a graph, and is not a question of kgmill's own."""
+    return not triple[1].startswith(OWN_RELATIONS)
+
+
 def rejected(folder: Path) -> set[Triple]:
     """Return the triples that people have judged wrong."""
-    return {triple for triple, answer in LabelStore(folder).answers.items() if answer == "wrong"}
+    return {triple for triple, answer in LabelStore(folder).answers.items() if answer == "wrong" and is_fact(triple)}
 
 
 def default_annotator() -> str:

@@ -1,0 +1,36 @@
+"""The verdicts of named models. They order and filter the queues, and no audit reads them.
+
+They lie in a folder of their own under the labels, in the same kind of files, so that they can never be taken for
+people's.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+from kgmill.labels.store import Answer, Label, LabelStore, Triple
+
+FOLDER = "models"
+
+
+def model_verdicts(labels: Path) -> dict[str, dict[Triple, Answer]]:
+    """Return each named model's latest verdict on each triple, given the folder of people's labels."""
+    verdicts: defaultdict[str, dict[Triple, Answer]] = defaultdict(dict)
+    for triple, votes in LabelStore(labels / FOLDER).votes.items():
+        for model, answer in votes.items():
+            verdicts[model][triple] = answer
+    return dict(verdicts)
+
+
+def add_model_verdicts(labels: Path, model: str, verdicts: Iterable[tuple[Triple, Answer]]) -> tuple[int, int]:
+    """Store the verdicts that a model has not given before, and return how many were new and how many changed."""
+    store = LabelStore(labels / FOLDER)
+    fresh, changed = [], 0
+    for triple, answer in dict(verdicts).items():
+        earlier = store.current(triple, model)
+        if not earlier or earlier.answer != answer:
+            fresh.append(Label(triple=triple, answer=answer, annotator=model, via="sheet"))
+            changed += earlier is not None
+    if fresh:
+        store.add(fresh)
+    return len(fresh) - changed, changed
