@@ -13,7 +13,8 @@ FOLDERS = {"kgmill": ROOT / "src/kgmill", "kgmill.tasks": ROOT / "tasks", "kgmil
 # A package may import only those before it.
 LAYERS = [
     *["errors", "runtime", "io", "settings", "graph", "extraction", "models", "fusion", "completion", "label_free"],
-    *["labels", "audit", "labelling", "release", "inference", "web", "tasks", "workspace", "flows", "api", "cli"],
+    *["labels", "learning", "audit", "labelling", "release", "inference", "web"],
+    *["tasks", "workspace", "flows", "api", "cli"],
 ]
 LIBRARY = LAYERS[: LAYERS.index("tasks")]
 

@@ -1,0 +1,1 @@
+"""Ordering any queue of triples from the verdicts on some of them."""
