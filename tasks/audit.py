@@ -26,7 +26,7 @@ def audit_paths(root: Path = Path()) -> AuditPaths:
         sheets=root / paths.SHEETS,
         out=root / paths.AUDIT,
         candidates=root / paths.CANDIDATES,
-        suspects=root / paths.SUSPECTS,
+        suspects=root / paths.DOUBTS,
         top_answers=root / paths.TOP_ANSWERS,
         downloads=root / paths.DOWNLOADS,
     )
@@ -74,7 +74,7 @@ STAGE = Stage(
         *paths.VOCABULARY,
         *(paths.GRAPH / table for table in ("denied", "properties", "renamed")),
         paths.CANDIDATES,
-        paths.SUSPECTS,
+        paths.DOUBTS,
         paths.TOP_ANSWERS,
         paths.LABELS,
         paths.AUDITS,

@@ -35,7 +35,11 @@ DISCOVERY = MODELS / "complete"
 CANDIDATES = Path("data/candidates.parquet")
 """The same candidates, without those that people have rejected."""
 TOP_ANSWERS = Path("data/top_answers.parquet")
+DOUBT = MODELS / "doubt"
+DOUBTS = DOUBT / "triples.parquet"
+"""The graph's triples, each with a suspicion that no label changes. The audit reads these."""
 SUSPECTS = Path("data/suspects.parquet")
+"""The same triples and the odd literal values, in the order that the verdicts so far suggest."""
 AUDIT = Path("data/audit")
 REPORT = Path("reports/index.html")
 RELEASED = Path("data/released")

@@ -1,25 +1,23 @@
-"""Rank the graph's own triples by how likely they are to be wrong."""
+"""Write the suspects: what `doubt` found, in the order that the verdicts so far suggest."""
 
-from kgmill.fusion.settings import FuseSettings
 from kgmill.io.files import write_parquet
 
 from . import paths
-from .fuse import MEMBER_INPUTS, folders, member_plugins
-from .stage import Stage, load
+from .stage import Stage
 
 
 def run() -> None:
-    """Write the graph's triples, the most doubtful first."""
-    from kgmill.completion.suspects import rank_suspects
+    """Write the graph's triples and its odd values, the likeliest wrong first."""
+    from kgmill.completion.suspects.files import read_suspects
 
-    write_parquet(paths.SUSPECTS, rank_suspects(folders(), load(FuseSettings)))
+    write_parquet(paths.SUSPECTS, read_suspects(paths.DOUBT))
 
 
 STAGE = Stage(
     "suspects",
     run,
-    deps=(*MEMBER_INPUTS, paths.DISCOVERY),
-    params=(FuseSettings,),
+    deps=(paths.DOUBT,),
     outs=(paths.SUSPECTS,),
-    external=member_plugins,
+    # DVC hashes dependencies after a run, and would miss a label stored during it.
+    external=lambda: [str(paths.LABELS)],
 )

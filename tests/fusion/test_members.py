@@ -75,7 +75,7 @@ def test_a_member_in_one_file_takes_part_in_everything(plugin, plugged_in, tmp_p
     assert min(ranked["id_prefix"]["mrr"], ranked["fusion"]["mrr"]) > 0.45 > 0.2 > ranked["embedding"]["mrr"]
     assert read_json(root, "metrics/plots/discovery.json")[-1]["recall"] > 0.25
 
-    assert all(str(plugin) in stage(name).external() for name in ("fuse", "discover", "evaluate", "suspects"))
+    assert all(str(plugin) in stage(name).external() for name in ("fuse", "discover", "evaluate", "doubt"))
     monkeypatch.delenv("KGMILL_MEMBERS")
     refusal = kgmill("predict", part, relation, "?", cwd=root, expect=1).stderr
     assert "the member 'id_prefix', which is not registered" in refusal

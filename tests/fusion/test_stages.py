@@ -204,7 +204,7 @@ def test_a_killed_completion_resumes_to_the_same_bytes(towns, tmp_path, monkeypa
     shutil.rmtree(tmp_path / "models/complete")
     with pytest.raises(KeyboardInterrupt):
         run(tmp_path, "discover")
-    assert artifacts(run(tmp_path, "discover", "complete", "suspects")) == artifacts(towns)
+    assert artifacts(run(tmp_path, "discover", "complete", "doubt", "suspects")) == artifacts(towns)
     assert len(trained) == 6
 
 

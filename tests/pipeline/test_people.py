@@ -32,7 +32,7 @@ def test_a_sheet_carries_the_run_on_with_no_retraining(workspace, site):
     kgmill("labels", "import", write_rows(workspace / "filled.csv", answered), cwd=workspace)
 
     done = kgmill("run", cwd=workspace)
-    assert ran(done) <= {"complete", "audit", "report", "link", "infer"}
+    assert ran(done) <= {"complete", "suspects", "audit", "report", "link", "infer"}
     assert "existing graph alone" in done.stdout
     assert set(triples_of(workspace / "releases/latest/triples.parquet")) == source - {rejected}
     kgmill("verify", cwd=workspace)

@@ -14,7 +14,8 @@ from kgmill.api.temporary import TemporaryFolder
 from kgmill.completion.candidates import discover
 from kgmill.completion.files import read_candidates
 from kgmill.completion.settings import CompleteSettings
-from kgmill.completion.suspects import rank_suspects
+from kgmill.completion.suspects.doubt import doubt
+from kgmill.completion.suspects.files import read_suspects
 from kgmill.errors import UsageError
 from kgmill.extraction.settings import ExtractSettings, SubsetSettings
 from kgmill.extraction.subset import subset
@@ -63,7 +64,7 @@ def complete(
             for name, step in with_bar(_steps(graph, temporary.path, chosen, workers).items(), "stages"):
                 say(f"Running {name}")
                 step()
-        for folder in (paths.SPLIT, paths.NEGATIVES, paths.DISCOVERY, paths.STATE):
+        for folder in (paths.SPLIT, paths.NEGATIVES, paths.DISCOVERY, paths.DOUBT, paths.STATE):
             shutil.rmtree(temporary.path / folder, ignore_errors=True)
         return Completion(temporary.path, temporary)
     except BaseException:
@@ -110,5 +111,6 @@ def _steps(source: Graph, root: Path, settings: Settings, workers: Workers) -> d
         "dram": lambda: build_dram(graph, parts, root / paths.DRAM, settings[DramSettings]),
         "fuse": lambda: fuse(members, settings[FuseSettings], workers),
         "discover": candidates,
-        "suspects": lambda: write_parquet(root / paths.SUSPECTS, rank_suspects(members, settings[FuseSettings])),
+        "doubt": lambda: doubt(members, settings[FuseSettings], root / paths.DOUBT),
+        "suspects": lambda: write_parquet(root / paths.SUSPECTS, read_suspects(root / paths.DOUBT)),
     }

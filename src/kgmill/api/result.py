@@ -33,7 +33,7 @@ class Completion:
         self.candidates: pa.Table = read_table(folder / paths.CANDIDATES)
         """The facts that the graph lacks, best first: head, relation, tail, score, each member's score, and reason."""
         self.suspects: pa.Table = read_table(folder / paths.SUSPECTS)
-        """The graph's own triples, likeliest wrong first: head, relation, tail, suspicion and reason."""
+        """The graph's own triples and odd values, likeliest wrong first, with suspicion, reason and repair."""
 
     def predict(self, head: str | int, relation: str | int, tail: str | int, top: int = 10) -> list["Answer"]:
         """Return the best new answers to a query whose head or tail is "?". The other parts are ids or names."""
@@ -70,7 +70,7 @@ class Completion:
                 made.append(target / name)
                 shutil.copytree(self._folder / name, target / name, dirs_exist_ok=True)
             # The manifest comes last, so a folder that has one is whole.
-            RESULT_FORMAT.write(target / MANIFEST, {"candidates": len(self.candidates), "triples": len(self.suspects)})
+            RESULT_FORMAT.write(target / MANIFEST, {"candidates": len(self.candidates), "triples": self._n_triples})
         except BaseException as error:
             for path in made:
                 shutil.rmtree(path, ignore_errors=True)
@@ -89,8 +89,12 @@ class Completion:
         RESULT_FORMAT.read(source / MANIFEST)
         return cls(source)
 
+    @property
+    def _n_triples(self) -> int:
+        return len(read_table(self._folder / paths.TRIPLES, ["relation"]))
+
     def __repr__(self) -> str:
-        lines = [f"<kgmill.Completion: {len(self.candidates):,} candidates for {len(self.suspects):,} triples>"]
+        lines = [f"<kgmill.Completion: {len(self.candidates):,} candidates for {self._n_triples:,} triples>"]
         for row in self.candidates.slice(0, CANDIDATES_SHOWN).to_pylist():
             lines.append(f"  {row['score']:.2f}  {row['reason'] or '{head} {relation} {tail}'.format(**row)}")
         return "\n".join(lines)

@@ -4,14 +4,15 @@ Each is scored with the features that it had while its fold was hidden, so none 
 worked out on the whole graph, so that it is true of the graph that the user has.
 """
 
-from collections.abc import Iterable
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 from scipy.special import expit
 
 from kgmill.completion import files
-from kgmill.completion.discovery import FoldRows
+from kgmill.completion.suspects import IN_GRAPH, ROW_COLUMNS
+from kgmill.completion.suspects.files import LITERALS, SCHEMA, TRIPLES
 from kgmill.fusion.ensemble import Ensemble
 from kgmill.fusion.extractor import FeatureExtractor
 from kgmill.fusion.features import FeatureMatrix
@@ -22,10 +23,9 @@ from kgmill.fusion.trees import HALVES, Examples, Trees, half_of
 from kgmill.graph.adjacency import Mask, to_triples, triple_hashes
 from kgmill.graph.tables import read_table
 from kgmill.graph.vocabulary import Triples
+from kgmill.io.files import write_parquet
 from kgmill.runtime.progress import say
 
-ROW_COLUMNS = ("row.start", "row.relation", "row.answer")
-IN_GRAPH = "row.in_graph"
 EXAMPLES_FITTED = 300_000
 ROUNDS = 100
 LEAST_EXPLAINED = 0.5
@@ -34,16 +34,8 @@ NEUTRAL_SCORE, LEAST_ODDS = 0.1, 0.03
 """Without trees, a triple's odds are its heuristic score over the neutral score, plus the least odds."""
 
 
-def out_of_fold_table(folds: Iterable[FoldRows]) -> pa.Table:
-    """Return the folds' own triples and their corruptions as a table, with a column for each feature."""
-    parts, in_graph = zip(*folds, strict=True)
-    found = FeatureMatrix.concatenate(parts[0].features, parts)
-    columns = [*found.rows.T, np.concatenate(in_graph), *found.values.T]
-    return pa.table([np.ascontiguousarray(column) for column in columns], [*ROW_COLUMNS, IN_GRAPH, *found.columns])
-
-
-def rank_suspects(folders: Folders, settings: FuseSettings) -> pa.Table:
-    """Return every triple of the graph, likeliest wrong first, with a suspicion from 0 to 1 and perhaps a reason.
+def doubt(folders: Folders, settings: FuseSettings, out: Path) -> None:
+    """Write every triple of the graph, likeliest wrong first, with a suspicion from 0 to 1 and perhaps a reason.
 
     `discover` must have run. Trees learn to tell the graph's triples from corruptions.
     """
@@ -70,7 +62,10 @@ def rank_suspects(folders: Folders, settings: FuseSettings) -> pa.Table:
     n_explained = int(np.count_nonzero(suspicion >= LEAST_EXPLAINED)) if trees else 0
     reasons = _doubts(ensemble, triples, n_explained)
     table = ensemble.vocabulary.decode(triples).append_column("suspicion", pa.array(suspicion, pa.float32()))
-    return table.append_column("reason", pa.array(reasons, pa.string()))
+    table = table.append_column("reason", pa.array(reasons, pa.string()))
+    table = table.append_column("literal", pa.array(np.zeros(len(table), np.bool_)))
+    write_parquet(out / TRIPLES, pa.concat_tables([SCHEMA.empty_table(), table], promote_options="default"))
+    write_parquet(out / LITERALS, SCHEMA.empty_table())
 
 
 def _fit(found: FeatureMatrix, triples: Triples, in_graph: Mask) -> Trees | None:

@@ -1,0 +1,24 @@
+"""Find what speaks against each of the graph's own triples and values. This is slow, and it reads no label."""
+
+from kgmill.fusion.settings import FuseSettings
+
+from . import paths
+from .fuse import MEMBER_INPUTS, folders, member_plugins
+from .stage import Stage, load
+
+
+def run() -> None:
+    """Write the graph's triples and its odd values, the most doubtful first."""
+    from kgmill.completion.suspects.doubt import doubt
+
+    doubt(folders(), load(FuseSettings), paths.DOUBT)
+
+
+STAGE = Stage(
+    "doubt",
+    run,
+    deps=(*MEMBER_INPUTS, paths.DISCOVERY),
+    params=(FuseSettings,),
+    outs=(paths.DOUBT,),
+    external=member_plugins,
+)
