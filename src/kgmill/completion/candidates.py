@@ -20,7 +20,9 @@ from kgmill.fusion.folders import Folders
 from kgmill.fusion.trees import ALL, HALVES, half_of, logit
 from kgmill.graph.adjacency import Floats, positions_within, to_triples, triple_hashes
 from kgmill.graph.indexed import IndexedGraph
+from kgmill.graph.vocabulary import Vocabulary
 from kgmill.io.files import write_parquet
+from kgmill.models.rules.reasons import Reason
 from kgmill.runtime.progress import say
 from kgmill.runtime.workers import LOCAL, Workers
 from kgmill.settings import Section
@@ -66,6 +68,9 @@ def discover(
         padded = np.pad(own, (0, len(scores) - len(own)), constant_values=np.nan)
         table = table.append_column(f"score_{member}", pa.array(padded, pa.float32(), from_pandas=True))
     table = table.append_column("reason", pa.array(reasons, pa.string()))
+    table = table.append_column("support", _support(reasons, vocabulary))
+    for name in found.columns:
+        table = table.append_column(files.FEATURE_PREFIX + name, pa.array(found[name], from_pandas=True))
 
     folder, ids = folders.discovery, vocabulary.relations["id"].to_pylist()
     write_parquet(folder / files.CANDIDATES, table.take(np.argsort(-scores, kind="stable")))
@@ -85,6 +90,16 @@ def discover(
     files.MANIFEST_FORMAT.write(folder / files.MANIFEST, manifest)
     for note in notes:
         say(note)
+
+
+def _support(reasons: Sequence[str | None], vocabulary: Vocabulary) -> pa.Array:
+    """Return, for each reason, the list of the graph's triples that it rests on, or null if it names none."""
+    edges = [reason.support if isinstance(reason, Reason) else [] for reason in reasons]
+    rows = np.array([edge for own in edges for edge in own], np.int64).reshape(-1, 3)
+    triples = vocabulary.decode(to_triples(rows, vocabulary.n_relations))
+    structs = pa.StructArray.from_arrays([column.combine_chunks() for column in triples.columns], triples.column_names)
+    offsets = np.cumsum([0, *map(len, edges)], dtype=np.int32)
+    return pa.ListArray.from_arrays(offsets, structs, mask=pa.array(np.diff(offsets) == 0))
 
 
 def _pool_folds(by_fold: Finds, graph: IndexedGraph, n_folds: int) -> Finds:

@@ -9,6 +9,8 @@ from kgmill.graph.tables import TRIPLE, read_table
 from kgmill.io.records import RecordFormat
 
 CANDIDATES = "candidates.parquet"
+FEATURE_PREFIX = "feature_"
+"""The candidates' columns that begin so hold their features on the whole graph, for learning from verdicts."""
 FINDS = "finds.parquet"
 """Every triple that a search found and scored, including the graph's own while they were hidden."""
 OUT_OF_FOLD = "out_of_fold.parquet"

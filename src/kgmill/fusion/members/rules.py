@@ -12,6 +12,7 @@ from kgmill.fusion.settings import FuseSettings
 from kgmill.fusion.views import RelationView, VisibleGraph
 from kgmill.graph.adjacency import Floats, Mask, Pairs
 from kgmill.models.rules.model import RuleModel
+from kgmill.models.rules.objections import LIFTS, least_lifts
 from kgmill.models.rules.reasons import Reasons
 from kgmill.models.rules.walks import CONFIDENCE, SIGNALS, RuleSet, Votes
 
@@ -29,7 +30,7 @@ class RulesMember(Member):
     """Proposes and describes answers in one pass over the rules, and gives the best rule as the reason."""
 
     name = "rules"
-    features = tuple(Feature(name, monotone=True) for name in SIGNALS)
+    features = tuple(Feature(name, monotone=not name.startswith("rival")) for name in SIGNALS + LIFTS)
     _model: RuleModel
 
     @classmethod
@@ -45,10 +46,10 @@ class RulesMember(Member):
         # When no other member has proposed anything, the rules fill its share too.
         wanted = request.wanted if len(request.taken.starts) else 2 * request.wanted
         votes = self._model.apply(view.cached(self._rules), request.starts, request.taken, wanted, view.answer_prior)
-        return Proposal(votes.pairs.starts, votes.pairs.answers, _columns(votes))
+        return Proposal(votes.pairs.starts, votes.pairs.answers, self._columns(view, votes))
 
     def describe(self, view: RelationView, pairs: Pairs) -> Columns:
-        return _columns(self._votes(view, pairs))
+        return self._columns(view, self._votes(view, pairs))
 
     def explain(self, view: RelationView, pairs: Pairs) -> Sequence[str | None]:
         votes, reasons = self._votes(view, pairs), view.cached(self._reasons)
@@ -78,6 +79,12 @@ class RulesMember(Member):
         log_odds: Floats = np.log(confidence / NEUTRAL_CONFIDENCE + LEAST_ODDS) * confidence.any()
         return log_odds
 
+    def _columns(self, view: RelationView, votes: Votes) -> Columns:
+        is_known = view.graph.contains(votes.pairs.starts, view.relation, votes.pairs.answers)
+        on_start = view.cached(self._rules).on_start
+        lifts = least_lifts(self._model.atoms.index, on_start, view.counts, votes.pairs, is_known)
+        return dict(zip(SIGNALS + LIFTS, [*votes.signals.T, *lifts.T], strict=True))
+
     def _rules(self, view: RelationView) -> RuleSet:
         return self._model.rules(view.relation)
 
@@ -95,7 +102,3 @@ def best_confidence(found: FeatureMatrix, kinds: Sequence[str]) -> Floats:
     total = np.sum([found[f"{kind}_sum"] for kind in kinds], axis=0)
     scores: Floats = best * (1 - TIE_BREAK + TIE_BREAK * total / (1 + total))
     return scores
-
-
-def _columns(votes: Votes) -> Columns:
-    return dict(zip(SIGNALS, votes.signals.T, strict=True))

@@ -11,6 +11,13 @@ from kgmill.models.rules.model import RuleModel
 from kgmill.models.rules.walks import RuleSet
 
 
+class Reason(str):
+    """A sentence that says why a triple may be true."""
+
+    support: list[Edge]
+    """The triples of the graph that it rests on, each in either direction. Edges that come from text are left out."""
+
+
 class Reasons:
     """Words the reasons for one directed relation's unknown triples."""
 
@@ -20,7 +27,7 @@ class Reasons:
         self._path_record = cache(partial(_path_record, model.graph, rules.relation))
         self._constant_record = cache(partial(_constant_record, model.graph))
 
-    def because(self, start: int, answer: int, best_rule: int) -> str:
+    def because(self, start: int, answer: int, best_rule: int) -> Reason:
         """Return the triple, the triples from which its best rule derives it, and how often that rule is right."""
         relation = self._rules.relation
         if best_rule >= 0:
@@ -33,7 +40,9 @@ class Reasons:
             conclusion = (start, relation) if is_on_answer else (answer, self._graph.inverse(relation))
             record = self._constant_record((constant, to_holders), conclusion)
         claim, *premises = self._sentences.of([(start, relation, answer), *grounds])
-        return f"{claim}, because {' and '.join(premises)} ({record})"
+        reason = Reason(f"{claim}, because {' and '.join(premises)} ({record})")
+        reason.support = [edge for edge in grounds if edge[1] < 2 * self._graph.n_relations]
+        return reason
 
     def _find_path(self, visited: list[int], body: tuple[int, ...], end: int) -> list[Edge]:
         """Return the edges of one path that follows the body to the end and repeats no node, or none."""

@@ -31,12 +31,17 @@ SIGNALS = (
     *(f"{kind}_{measure}" for kind in PATH_KINDS + CONSTANT_KINDS for measure in MEASURES),
     *(f"{kind}_local" for kind in PATH_KINDS),
     *("rule_confidence", "rule_support", "rule_support_share", "rule_support_lead"),
+    *("rule_support_margin", "rival_support", "rival_confidence"),
 )
-"""The columns that `apply_rules` writes. Support is the sum over all rules of confidence times PCA confidence."""
+"""The columns that `apply_rules` writes. Support is the sum over all rules of confidence times PCA confidence.
+
+The margin is an answer's support over the sum of its own and its best rival's. The lead is the same but for a rounding
+fault, which stored trees have learnt. Rivals are the query's other unknown answers.
+"""
 PER_KIND = len(MEASURES)
 START_CONSTANT, ANSWER_CONSTANT = SIGNALS.index("start_constant_best"), SIGNALS.index("answer_constant_best")
 LOCAL = SIGNALS.index("rule1_local")
-CONFIDENCE, SUPPORT, SHARE, LEAD = range(len(SIGNALS) - 4, len(SIGNALS))
+CONFIDENCE, SUPPORT, SHARE, LEAD, MARGIN, RIVAL_SUPPORT, RIVAL_CONFIDENCE = range(len(SIGNALS) - 7, len(SIGNALS))
 TOUCHED, KNOWN, CHOSEN = 1, 2, 4
 """The flags of `Memory.state`."""
 
@@ -267,6 +272,8 @@ def _collect(memory: Memory, n_touched: int, given: Ints, wanted: int, prior: Fl
         nodes[i] = given[i]
         state[given[i]] |= CHOSEN
     total = best = second = 1e-6  # Of the unknown answers' support. They start above 0, since they divide.
+    best_node = surest_node = -1
+    surest = second_surest = 0.0
     tally, levels = memory.marks[0], memory.reached[0]
     for i in range(n_touched):
         node, levels[i] = touched[i], 0
@@ -276,7 +283,11 @@ def _collect(memory: Memory, n_touched: int, given: Ints, wanted: int, prior: Fl
         # below, and its lead stops at one half. Stored trees have learnt the feature in that form.
         support = signals[node, SUPPORT] = signals[node, SUPPORT] * np.float64(prior[node])
         total += support
+        best_node = node if support > best else best_node
         best, second = max(best, support), max(second, min(best, support))
+        confidence = signals[node, CONFIDENCE]
+        surest_node = node if confidence > surest else surest_node
+        surest, second_surest = max(surest, confidence), max(second_surest, min(surest, confidence))
         if wanted and not state[node] & CHOSEN:
             level = int(LEVEL_OF_ONE + LEVELS_PER_LOG * np.log(support + np.float32(1e-12)))
             levels[i] = min(max(level, 0), SUPPORT_LEVELS - 1)
@@ -298,6 +309,9 @@ def _collect(memory: Memory, n_touched: int, given: Ints, wanted: int, prior: Fl
         own, is_known = signals[node, SUPPORT], state[node] & KNOWN > 0
         out[i, SHARE] = own / (total + is_known * own)
         out[i, LEAD] = own / (own + (second if own == best and not is_known else best))
+        rival = second if node == best_node else best
+        out[i, MARGIN], out[i, RIVAL_SUPPORT] = own / (own + rival), rival
+        out[i, RIVAL_CONFIDENCE] = second_surest if node == surest_node else surest
     for node in given:
         state[node] = 0
     for node in touched[:n_touched]:
