@@ -16,6 +16,9 @@ ATTRIBUTES = GRAPH / "attributes"
 CLASSIFICATION = GRAPH / "classification"
 VOCABULARY = (ENTITIES, RELATIONS)
 VALIDATED = Path("data/validated.json")
+CHANGES = Path("data/changes")
+CHANGES_PASSED = CHANGES / "passed.json"
+"""Its content never changes. A stage that depends on it waits for the gate on what changed, and no label reruns it."""
 SPLIT = Path("data/split")
 TRAIN = SPLIT / "train.parquet"
 VALID = SPLIT / "valid.parquet"
@@ -54,6 +57,8 @@ LABELS = Path("labels")
 SALT = LABELS / "salt"
 AUDITS = Path("audits")
 RELEASES = Path("releases")
+BASELINE = RELEASES / ".baseline"
+"""The source graph of the last run that ended in a release."""
 SHEETS = Path("sheets")
 EXPORTS = Path("exports")
 

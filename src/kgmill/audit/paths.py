@@ -22,6 +22,8 @@ class AuditPaths:
     """The graph's own triples, each with the model's `suspicion`."""
     top_answers: Path | None = None
     downloads: Path | None = None
+    baseline: Path | None = None
+    """The folder that keeps the graph of the last pass."""
     rerun: str = "kgmill run"
     """The whole command that audits again, for messages."""
     option: str = ""
