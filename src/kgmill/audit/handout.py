@@ -37,17 +37,17 @@ def sheet_rows(auditor: Auditor, work: list[Work], size: int) -> list[Row]:
     return [sheet_row(each, purposes[each.triple]) for each in describe(purposes, auditor.paths.graph)]
 
 
-def write_new_sheet(folder: Path, rows: list[Row], suffix: str, content: bytes) -> Path:
+def write_new_sheet(folder: Path, rows: list[Row], suffix: str, content: bytes, stem: str = "sheet") -> Path:
     """Write a sheet under a name made from its rows. One that exists is left alone, as it may be half filled in."""
-    path = folder / _sheet_name(as_csv(rows), suffix)
+    path = folder / _sheet_name(as_csv(rows), suffix, stem)
     if not path.exists():
         with replacing(path) as scratch:
             scratch.write_bytes(content)
     return path
 
 
-def _sheet_name(content: bytes, suffix: str) -> str:
-    return f"sheet-{hashlib.sha256(content).hexdigest()[:8]}.{suffix}"
+def _sheet_name(content: bytes, suffix: str, stem: str = "sheet") -> str:
+    return f"{stem}-{hashlib.sha256(content).hexdigest()[:8]}.{suffix}"
 
 
 def _grouped_by_head(triples: list[Triple]) -> list[Triple]:

@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from kgmill.audit.settings import AuditSettings
 
 
+QUEUES = ("candidates", "implied", "suspects", "breaches", "duplicates")
+
+
 def register(commands: Commands) -> None:
     """Add `annotate`, and `labels` with its four actions."""
 
@@ -38,7 +41,9 @@ def register(commands: Commands) -> None:
     parser.add_argument("--format", choices=["csv", "xlsx", "json", "label-studio"], help="default: as FILE ends")
     parser.add_argument("--size", type=int, default=100, metavar="N", help="tasks for each purpose (default: 100)")
     parser.add_argument("--annotator", metavar="NAME", help="who will fill it in; adds second opinions for them")
+    parser.add_argument("--queue", choices=QUEUES, help="review the top of this queue, with kgmill's reasons in view")
     parser = add(actions, "import", import_)
+    parser.add_argument("--model", metavar="NAME", help="a model filled them in, so they only order the queues")
     parser.add_argument("files", metavar="FILE", type=Path, nargs="*", help="default: every sheet in sheets/")
     parser.add_argument("--annotator", metavar="NAME", help="default: the sheet's annotator column, or your login")
     parser.add_argument(
@@ -69,7 +74,7 @@ def annotate(arguments: Namespace) -> None:
 
 def export(arguments: Namespace) -> None:
     """Write the next tasks as CSV, as an Excel workbook, or for Label Studio."""
-    from kgmill.labelling.exchange import export_sheet
+    from kgmill.labelling.exchange import export_review, export_sheet
     from kgmill.workspace.outputs import check_output
 
     if arguments.size < 1:
@@ -78,25 +83,40 @@ def export(arguments: Namespace) -> None:
         check_output(arguments.file)
     paths, settings = _locate(arguments.dir)
     form = "json" if arguments.format == "label-studio" else arguments.format
-    written = export_sheet(paths, settings, arguments.out or arguments.file, form, arguments.size, arguments.annotator)
+    choices = (arguments.out or arguments.file, form, arguments.size, arguments.annotator)
+    if queue := arguments.queue:
+        if not paths.in_workspace:
+            raise UsageError("--queue needs a workspace, because `kgmill audit` makes no review queues.")
+        written = export_review(paths, queue, arguments.dir / "data" / f"{queue}.parquet", *choices)
+    else:
+        written = export_sheet(paths, settings, *choices)
     if not written:
-        print(f"No label is wanted. `{paths.rerun}` gives the verdict.")
+        print(f"No {queue} are left to review." if queue else f"No label is wanted. `{paths.rerun}` gives the verdict.")
         return
     path, count = written
     print(f"{path}: {count:,} tasks. Answer yes, no or cannot tell, as far down as you like.")
+    if queue == "duplicates":
+        print("After a yes, the first entity is kept, unless you put the other's id in the column `right_value`.")
+    elif queue:
+        print("After a no, you may put the name or the id of the right tail in the column `right_value`.")
     print(f"Then: kgmill labels import {shlex.quote(str(path))}{paths.option}")
 
 
 def import_(arguments: Namespace) -> None:
     """Store the answers of filled sheets. Rows left empty stay unlabelled."""
-    from kgmill.labelling.exchange import import_sheets, sheets_in
+    from kgmill.labelling.exchange import import_model_sheets, import_sheets, sheets_in
 
     if arguments.prefer == "sheet" and not arguments.files:
         raise UsageError("--prefer sheet needs the name of the file that holds the corrections.")
     paths, _ = _locate(arguments.dir)
-    files = arguments.files or sheets_in(paths.sheets)
-    counts = import_sheets(files, paths, arguments.annotator, arguments.prefer)
-    print(f"{counts.new:,} new labels, {counts.changed:,} changed, {counts.unchanged:,} already stored.")
+    if arguments.model is None:
+        counts = import_sheets(arguments.files or sheets_in(paths.sheets), paths, arguments.annotator, arguments.prefer)
+    elif arguments.annotator or arguments.prefer or not arguments.files:
+        raise UsageError("--model needs the names of the model's sheets, and takes neither --annotator nor --prefer.")
+    else:
+        counts = import_model_sheets(arguments.files, paths, arguments.model)
+    kind = "labels" if arguments.model is None else f"verdicts of {arguments.model}"
+    print(f"{counts.new:,} new {kind}, {counts.changed:,} changed, {counts.unchanged:,} already stored.")
     for remark in counts.remarks:
         print(remark)
     if counts.new or counts.changed:

@@ -13,12 +13,15 @@ from kgmill.audit.settings import AuditSettings
 from kgmill.errors import KgmillError, UsageError
 from kgmill.io.files import file_hash, replacing, write_text
 from kgmill.io.outputs import is_replaceable, user_output
+from kgmill.labelling.review_sheets import first_unjudged, review_rows
 from kgmill.labels.answers import EDITED_ROW, FilledSheet, meaning_of, read_filled_sheet, refuse_rows
 from kgmill.labels.merging import Imported, Preference, merge_sheets
+from kgmill.labels.model_verdicts import add_model_verdicts, mark_as_models, model_of_sheet
+from kgmill.labels.right_values import RightValues
 from kgmill.labels.second_opinions import second_opinions
-from kgmill.labels.sheets import LABEL_STUDIO_CONFIG, writer_for
+from kgmill.labels.sheets import LABEL_STUDIO_CONFIG, Row, writer_for
 from kgmill.labels.statements import describe
-from kgmill.labels.store import LabelStore, person_key
+from kgmill.labels.store import LabelStore, Queue, person_key
 from kgmill.labels.task_keys import sentence_checksum
 from kgmill.runtime.progress import say
 
@@ -26,6 +29,37 @@ IMPORTED = "imported"
 """The folder under `sheets/` that keeps a filled sheet once an export takes its name."""
 SHEET_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".json", ".xls", ".ods", ".numbers")
 """The last three cannot be read, but answers saved in them must not be passed over in silence."""
+_BY_MODEL = "{} was left out, because it was imported as the verdicts of the model {}."
+_VALUE_WAITS = "The wrong triple is withheld, and its replacement waits until an entity has that id."
+
+
+class _Target:
+    """Where a sheet is to be written. Making one refuses a file that holds work which is not stored."""
+
+    def __init__(self, paths: AuditPaths, out: Path | None, form: str | None, annotator: str | None) -> None:
+        self._paths, self._out, self._annotator = paths, out, annotator
+        self._form = (form or (out.suffix.removeprefix(".") if out else "csv")).lower()
+        self._writer = writer_for(self._form)
+        _check_name(annotator)
+        self._filled = out if out and out.is_file() and not is_replaceable(out) else None
+        if self._filled:
+            _check_all_imported(self._filled, paths)
+
+    def write(self, rows: list[Row], name: str = "sheet") -> tuple[Path, int] | None:
+        """Write the rows, and return the file and their number, or None if there are none."""
+        if not rows:
+            return None
+        rows = [{**row, "annotator": self._annotator or ""} for row in rows]
+        content = self._writer(rows)
+        if self._out:
+            with user_output(self._out) as scratch:
+                scratch.write_bytes(content)
+                if self._filled:
+                    _move_aside(self._filled, self._paths.sheets / IMPORTED)
+        path = self._out or write_new_sheet(self._paths.sheets, rows, self._form, content, name)
+        if self._form == "json" and not (config := path.with_suffix(".xml")).exists():
+            write_text(config, LABEL_STUDIO_CONFIG.read_text(encoding="utf-8"))
+        return path, len(rows)
 
 
 def export_sheet(
@@ -41,12 +75,7 @@ def export_sheet(
     `form` is csv, xlsx or json, by default as `out` ends. An annotator is asked for second opinions too.
     `out` may name a filled sheet only if all of it has been imported. That sheet is then kept in `sheets/imported/`.
     """
-    form = (form or (out.suffix.removeprefix(".") if out else "csv")).lower()
-    writer = writer_for(form)
-    _check_name(annotator)
-    filled = out if out and out.is_file() and not is_replaceable(out) else None
-    if filled:
-        _check_all_imported(filled, paths)
+    target = _Target(paths, out, form, annotator)
     with auditing(paths, settings) as auditor:
         auditor.bring_up_to_date()
         work = auditor.samples.work()
@@ -55,19 +84,34 @@ def export_sheet(
             current = [each.triple for each in describe(triples, paths.graph) if each.in_graph]
             work.append(Work("second opinion", current))
         rows = sheet_rows(auditor, work, size)
-    if not rows:
-        return None
-    rows = [{**row, "annotator": annotator or ""} for row in rows]
-    content = writer(rows)
-    if out:
-        with user_output(out) as scratch:
-            scratch.write_bytes(content)
-            if filled:
-                _move_aside(filled, paths.sheets / IMPORTED)
-    path = out or write_new_sheet(paths.sheets, rows, form, content)
-    if form == "json" and not (config := path.with_suffix(".xml")).exists():
-        write_text(config, LABEL_STUDIO_CONFIG.read_text(encoding="utf-8"))
-    return path, len(rows)
+    return target.write(rows)
+
+
+def export_review(
+    paths: AuditPaths,
+    queue: Queue,
+    table: Path,
+    out: Path | None = None,
+    form: str | None = None,
+    size: int = SHEET_SIZE,
+    annotator: str | None = None,
+) -> tuple[Path, int] | None:
+    """Write the first unjudged rows of a review queue, whose file is `table`. The rest is as for `export_sheet`."""
+    target = _Target(paths, out, form, annotator)
+    return target.write(review_rows(first_unjudged(table, LabelStore(paths.labels), size), queue, paths.graph), queue)
+
+
+def import_model_sheets(files: Sequence[Path], paths: AuditPaths, model: str) -> Imported:
+    """Store the sheets' answers as a named model's verdicts, which order and filter the queues and certify nothing."""
+    if not person_key(model):
+        raise UsageError("The model's name is blank.")
+    with locked(paths.audits) as ledger:
+        tasks = ledger.handed_out()
+    verdicts = [(row.triple, row.answer) for path in files for row in read_filled_sheet(path, tasks).answers]
+    new, changed = add_model_verdicts(paths.labels, model.strip(), verdicts)
+    for path in files:
+        mark_as_models(paths.labels, path, model.strip())
+    return Imported(new, changed, len(verdicts) - new - changed)
 
 
 def import_sheets(
@@ -76,16 +120,18 @@ def import_sheets(
     """Store the sheets' answers: all of them or, if any is unclear or ambiguous, none.
 
     `annotator` says whose answers they are. `prefer` settles each row that differs from that person's stored answer:
-    "sheet" repaths the stored answer, and "stored" keeps it.
+    "sheet" replaces the stored answer, and "stored" keeps it.
     """
     _check_name(annotator)
     if prefer not in (None, "sheet", "stored"):
         raise UsageError(f"prefer must be 'sheet' or 'stored', and not {prefer!r}.")
     with locked(paths.audits) as ledger:
         tasks, store = ledger.handed_out(), LabelStore(paths.labels)
-        sheets = [read_filled_sheet(path, tasks) for path in dict.fromkeys(files)]
-        remarks = []
+        by_model = {path: model for path in files if (model := model_of_sheet(paths.labels, path))}
+        sheets = [read_filled_sheet(path, tasks) for path in dict.fromkeys(files) if path not in by_model]
+        remarks = [_BY_MODEL.format(path, model) for path, model in by_model.items()]
         for sheet in sheets:
+            remarks += _resolve_right_values(sheet, paths.graph)
             _check_sentences(sheet, store, paths.graph)
             remarks += _remarks_on_unread_cells(sheet)
         imported = merge_sheets(store, sheets, annotator and annotator.strip(), prefer)
@@ -119,10 +165,13 @@ def _check_all_imported(path: Path, paths: AuditPaths) -> None:
     history = LabelStore(paths.labels).history
     answers = {(label.triple, label.answer) for label in history}
     notes = {(label.triple, label.note) for label in history}
+    repaired = {label.triple for label in history if label.right_value}
     pending = [
         row
         for row in sheet.answers
-        if (row.triple, row.answer) not in answers or (row.note and (row.triple, row.note) not in notes)
+        if (row.triple, row.answer) not in answers
+        or (row.note and (row.triple, row.note) not in notes)
+        or (row.right_value and row.triple not in repaired)
     ]
     if pending and sheet.has_task_keys:
         raise refusal(f"it has answers or notes that are not imported yet, starting at {pending[0].place}")
@@ -139,6 +188,21 @@ def _move_aside(path: Path, folder: Path) -> None:
         scratch.write_bytes(path.read_bytes())
     path.unlink()
     say(f"The filled {path} is kept as {kept}.")
+
+
+def _resolve_right_values(sheet: FilledSheet, graph: Path) -> list[str]:
+    """Turn the names that people typed as right values into ids, and return a remark on each that names nothing."""
+    values, problems, remarks = RightValues(graph), [], []
+    for position, row in enumerate(sheet.answers):
+        if row.right_value:
+            try:
+                sheet.answers[position] = row._replace(right_value=values.resolve(row.triple, row.right_value))
+            except KgmillError as error:
+                problems.append(f"{sheet.path}, {row.place}: {error}")
+            if unknown := values.unknown(row.triple, row.right_value):
+                remarks.append(f"{sheet.path}, {row.place}: {unknown} {_VALUE_WAITS}")
+    refuse_rows(problems, "Nothing was stored. Mend the column `right_value`, and import the sheet again.")
+    return remarks
 
 
 def _check_sentences(sheet: FilledSheet, store: LabelStore, graph: Path) -> None:

@@ -1,5 +1,6 @@
 """The answers in a filled sheet or a label file, each checked against the triple that was handed out."""
 
+import json
 import unicodedata
 from collections.abc import Collection, Mapping
 from contextlib import suppress
@@ -12,8 +13,8 @@ from kgmill.errors import KgmillError
 from kgmill.graph.tables import TRIPLE
 from kgmill.labels.rows import ANSWER_COLUMNS, LABEL_STUDIO_COLUMNS, SheetRow, read_sheet_rows
 from kgmill.labels.sheets import COLUMN_WIDTHS
-from kgmill.labels.store import Answer, Triple
-from kgmill.labels.task_keys import is_same_id, sentence_checksum, split_task_cell, task_key
+from kgmill.labels.store import SAME_AS, Answer, Queue, Triple
+from kgmill.labels.task_keys import is_same_id, queue_in, sentence_checksum, split_task_cell, task_key
 
 # Excel turns a typed TRUE or FALSE into its own language's word.
 _WORDS: dict[Answer, str] = {
@@ -28,7 +29,8 @@ EDITED_ROW = (
     "An answer is about the triple as it was handed out. Put the original back, answer for it, "
     "and write your correction in the column `note`."
 )
-_NEVER_AN_ANSWER = {*TRIPLE, *(f"{part}_description" for part in TRIPLE), *LABEL_STUDIO_COLUMNS}
+_SHOWN_IN_REVIEW = ("reason", "suggestion", "ids", "queue", "score", "chance", "status")
+_NEVER_AN_ANSWER = {*TRIPLE, *(f"{part}_description" for part in TRIPLE), *LABEL_STUDIO_COLUMNS, *_SHOWN_IN_REVIEW}
 """The columns that may hold a word such as "no" without anyone having typed it."""
 
 
@@ -46,6 +48,9 @@ class AnswerRow(NamedTuple):
     """Label Studio's id for the annotation, or nothing."""
     unchecked_sentence: str
     """The row's sentence, if its key has no checksum to show that the sentence is unedited."""
+    queue: Queue | None
+    """The review queue that the row came from. A row of a blind sample has none."""
+    right_value: str | None
 
 
 class UnreadCell(NamedTuple):
@@ -127,15 +132,20 @@ def _read_row(row: SheetRow, sheet: FilledSheet, handed_out: Mapping[str, Triple
     filled = [name for name in (columns if key else columns[:1]) if cells[name]]
     sheet.unread += _unread_cells(row, [name for name in filled if meaning_of(cells[name])])
     triple = (cells["head"], cells["relation"], cells["tail"])
+    right_value = cells.get("right_value") or None
+    if not filled and right_value:
+        raise _RowError("there is a right value, but no answer in the column `correct`.")
     if not filled:
         sheet.unanswered.add(handed_out.get(key, triple))
         return
 
     answer = _answer_in(cells, filled)
     if key and key != task_key(triple):
-        triple = _original_triple(key, triple, handed_out)
+        triple = _original_triple(key, triple, handed_out.get(key) or _in_ids(cells, key))
     if not all(triple):
         raise _RowError("there is an answer, but no head, relation or tail.")
+    if right_value and answer != ("correct" if triple[1] == SAME_AS else "wrong"):
+        raise _RowError(f"the answer is {cells[filled[0]]!r}, and yet there is a right value. Clear one of the two.")
     sentence = cells.get("statement", "") if key else ""
     if sentence and checksum and checksum != sentence_checksum(sentence):
         raise _RowError(f"the statement is not the one that was handed out for {' '.join(triple)}. {EDITED_ROW}")
@@ -149,6 +159,8 @@ def _read_row(row: SheetRow, sheet: FilledSheet, handed_out: Mapping[str, Triple
             seconds=row.seconds,
             annotation=cells.get("annotation_id", "").removesuffix(".0"),
             unchecked_sentence="" if checksum else sentence,
+            queue=queue_in(cells.get("task", "")) or queue_in(cells.get("queue", "")),
+            right_value=right_value,
         )
     )
 
@@ -164,14 +176,23 @@ def _answer_in(cells: Mapping[str, str], columns: list[str]) -> Answer:
     return answer
 
 
-def _original_triple(key: str, typed: Triple, handed_out: Mapping[str, Triple]) -> Triple:
+def _in_ids(cells: Mapping[str, str], key: str) -> Triple | None:
+    """Return the triple in a review's `ids` cell, which no spreadsheet rewrites, if it is the one that has this key."""
+    with suppress(ValueError, TypeError, RecursionError):
+        head, relation, tail = map(str, json.loads(cells.get("ids", "")))
+        if task_key((head, relation, tail)) == key:
+            return head, relation, tail
+    return None
+
+
+def _original_triple(key: str, typed: Triple, handed_out: Triple | None) -> Triple:
     """Return the triple that a key stands for, provided that only a spreadsheet has changed its ids."""
-    if key not in handed_out:
+    if not handed_out:
         raise _RowError(f"{key} was not handed out here. Was that cell edited, or is the sheet from another audit?")
-    for column, original, cell in zip(TRIPLE, handed_out[key], typed, strict=True):
+    for column, original, cell in zip(TRIPLE, handed_out, typed, strict=True):
         if not is_same_id(original, cell):
             raise _RowError(f"the {column} was {original!r}, and is now {cell[:SHOWN_CHARACTERS]!r}. {EDITED_ROW}")
-    return handed_out[key]
+    return handed_out
 
 
 def _unread_cells(row: SheetRow, answer_columns: list[str]) -> list[UnreadCell]:
@@ -182,6 +203,6 @@ def _unread_cells(row: SheetRow, answer_columns: list[str]) -> list[UnreadCell]:
             continue
         if column in COLUMN_WIDTHS and column != "note" and (text.isdecimal() or not meaning_of(text)):
             continue  # The sheet's own columns count only where an answer has slipped into one.
-        if column != "note" or not answer_columns:
+        if column not in ("note", "right_value") or not answer_columns:
             unread.append(UnreadCell(row.place, column, text, beside_answer=bool(answer_columns)))
     return unread

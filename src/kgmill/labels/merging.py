@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Literal
 
 from kgmill.labels.answers import AnswerRow, FilledSheet, refuse_rows
-from kgmill.labels.store import Label, LabelStore, Origin, Triple, current_labels, default_annotator, person_key
+from kgmill.labels.store import Label, LabelStore, Origin, Queue, Triple, current_labels, default_annotator, person_key
 
 Preference = Literal["sheet", "stored"]
 MOST_REVERSALS = 5
@@ -87,9 +87,9 @@ class _Merge:
         modified = sheet.path.stat().st_mtime_ns // 1000
         by_name = defaultdict(list)
         for row in sheet.answers:
-            by_name[row.annotator].append(row)
+            by_name[row.annotator, bool(row.queue)].append(row)
         first_rows: dict[tuple[Triple, str], AnswerRow] = {}
-        for signed, rows in by_name.items():
+        for (signed, _), rows in by_name.items():
             origin = Origin(file=file, login=default_annotator(), modified=modified, signed=signed)
             annotator = self._annotator or self._earlier_name(rows, origin) or signed or origin.login
             labels = [_as_label(row, annotator, origin) for row in rows]
@@ -104,16 +104,18 @@ class _Merge:
                         f"same triple in {first.place}."
                     )
 
-    def _history(self, triple: Triple) -> list[Label]:
-        return [*self._store.by_triple.get(triple, ()), *self._added.get(triple, ())]
+    def _history(self, triple: Triple, queue: Queue | None) -> list[Label]:
+        """Return a triple's reviews if a queue is given, and else its blind labels. Neither corrects the other."""
+        labels = [*self._store.by_triple.get(triple, ()), *self._added.get(triple, ())]
+        return [label for label in labels if bool(label.queue) == bool(queue)]
 
     def _current(self, label: Label) -> Label | None:
         """Return the label that holds the same person's vote on the same triple."""
-        return current_labels(self._history(label.triple)).get(label.person)
+        return current_labels(self._history(label.triple, label.queue)).get(label.person)
 
     def _earlier_name(self, rows: list[AnswerRow], origin: Origin) -> str | None:
         """Return the name that these rows were imported under before, from this file or another Label Studio export."""
-        pairs = [(label, row) for row in rows for label in self._history(row.triple)]
+        pairs = [(label, row) for row in rows for label in self._history(row.triple, row.queue)]
         from_file = [
             label
             for label, _ in pairs
@@ -136,19 +138,18 @@ class _Merge:
         has_lost_answers = any(
             earlier.person == labels[0].person and _same_file(earlier.origin, labels[0].origin)
             for triple in blank
-            for earlier in self._history(triple)
+            for earlier in self._history(triple, labels[0].queue)
         )
         return reversals <= MOST_REVERSALS and not has_lost_answers
 
     def _add_row(self, path: Path, row: AnswerRow, label: Label, is_edit: bool) -> None:
-        own = [earlier for earlier in self._history(label.triple) if earlier.person == label.person]
+        own = [earlier for earlier in self._history(label.triple, label.queue) if earlier.person == label.person]
         current = self._current(label)
         given_before = any(earlier.via == "sheet" and earlier.answer == label.answer for earlier in own)
         if not current:
             self._add_first_vote(path, row, label)
         elif current.answer == label.answer:
-            if label.note and all(earlier.note != label.note for earlier in own):
-                self._add(current.model_copy(update={"note": label.note, "seconds": None}))
+            self._add_details(label, current, own)
         elif current in self._added.get(label.triple, ()) and not given_before:
             self._conflict(path, row, current)  # Nothing says which of two files in one command is the later.
         elif self._prefer == "sheet" or self._is_correction(label, current, is_edit, given_before):
@@ -161,9 +162,22 @@ class _Merge:
         else:
             self._conflict(path, row, current)
 
+    def _add_details(self, label: Label, current: Label, own: list[Label]) -> None:
+        """Add a new note or right value to an answer that is stored. An old copy of a sheet takes nothing back."""
+        is_edit = self._prefer == "sheet" or (_same_file(current.origin, label.origin) and _is_later(label, current))
+        details: dict[str, object] = {}
+        if label.note and all(earlier.note != label.note for earlier in own):
+            details["note"] = label.note
+        is_new_value = label.right_value and all(earlier.right_value != label.right_value for earlier in own)
+        if label.right_value != current.right_value and (is_edit or (is_new_value and self._prefer != "stored")):
+            details |= {"right_value": label.right_value, "origin": label.origin}
+            self.changed += 1
+        if details:
+            self._add(current.model_copy(update=details | {"seconds": None}))
+
     def _add_first_vote(self, path: Path, row: AnswerRow, label: Label) -> None:
         """Add a person's first vote on a triple, unless it may be a vote that is stored under another name."""
-        history = self._history(label.triple)
+        history = self._history(label.triple, label.queue)
         alike = [earlier for earlier in history if earlier.answer == label.answer]
         others = list(current_labels(history).values())
         if same := [earlier for earlier in alike if earlier.origin == label.origin or _same_annotation(earlier, row)]:
@@ -214,6 +228,8 @@ def _as_label(row: AnswerRow, annotator: str, origin: Origin) -> Label:
         via="sheet",
         seconds=row.seconds,
         note=row.note,
+        right_value=row.right_value,
+        queue=row.queue,
         origin=origin,
     )
 

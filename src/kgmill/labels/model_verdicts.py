@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
+from kgmill.io.files import file_hash, write_text
 from kgmill.labels.store import Answer, Label, LabelStore, Triple
 
 FOLDER = "models"
@@ -34,3 +35,18 @@ def add_model_verdicts(labels: Path, model: str, verdicts: Iterable[tuple[Triple
     if fresh:
         store.add(fresh)
     return len(fresh) - changed, changed
+
+
+def mark_as_models(labels: Path, sheet: Path, model: str) -> None:
+    """Remember that a model filled in this sheet, so that importing a whole folder does not take it for a person's."""
+    write_text(_mark(labels, sheet), model)
+
+
+def model_of_sheet(labels: Path, sheet: Path) -> str | None:
+    """Return the name of the model that filled in a sheet with this very content, if one did."""
+    mark = _mark(labels, sheet) if sheet.is_file() and (labels / FOLDER).is_dir() else None
+    return mark.read_text(encoding="utf-8") if mark and mark.exists() else None
+
+
+def _mark(labels: Path, sheet: Path) -> Path:
+    return labels / FOLDER / f"sheet-{file_hash(sheet)}.txt"

@@ -11,7 +11,7 @@ from kgmill.extraction.delimited import Columns, read_rows
 from kgmill.graph.tables import TRIPLE
 from kgmill.io import workbooks
 from kgmill.io.files import read_json
-from kgmill.labels.sheets import COLUMN_WIDTHS
+from kgmill.labels.sheets import COLUMN_WIDTHS, REVIEW_WIDTHS
 from kgmill.labels.store import LABEL_STUDIO_USER
 from kgmill.labels.task_keys import PREFIX
 
@@ -56,7 +56,7 @@ class _SheetColumns(Columns):
 
 _COLUMNS = _SheetColumns(
     required=TRIPLE,
-    optional=(*ANSWER_COLUMNS, *COLUMN_WIDTHS, *LABEL_STUDIO_COLUMNS),
+    optional=(*ANSWER_COLUMNS, *COLUMN_WIDTHS, *REVIEW_WIDTHS, "queue", *LABEL_STUDIO_COLUMNS),
     headerless=(*TRIPLE, "correct"),
 )
 
@@ -109,7 +109,7 @@ def _label_studio_rows(path: Path) -> Iterator[SheetRow]:
 
 def _task_cells(task: dict[str, Any]) -> Iterator[dict[str, str]]:
     """Yield the cells of each annotation, and of the task itself if it can hold an answer."""
-    typed_beside = {name: task[name] for name in (*ANSWER_COLUMNS, "note", "annotator") if name in task}
+    typed_beside = {name: task[name] for name in (*ANSWER_COLUMNS, "right_value", "note", "annotator") if name in task}
     data = task.get("data", task) | typed_beside
     cells = {"annotation_id": ""} | {name: _text(data[name]) for name in (*TRIPLE, *data)}
     # In tasks that kgmill did not write, an answer among the data may be a model's.

@@ -32,6 +32,9 @@ COLUMN_WIDTHS = {
     "annotator": 14,
 }
 """A sheet's columns in order, with their widths in a workbook."""
+REVIEW_WIDTHS = {"right_value": 20, "reason": 60, "suggestion": 20, "ids": 14}
+"""The columns that a review queue's sheet has besides."""
+USUAL_WIDTH = 14
 LONGEST_DESCRIPTION = 400
 """A description is cut to this many characters, so that a row stays readable."""
 ANSWER_COLOUR = "FFF6D5"
@@ -57,7 +60,7 @@ def as_csv(rows: list[Row]) -> bytes:
     """Return the rows as CSV that a spreadsheet opens without running any cell."""
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(COLUMN_WIDTHS)
+    writer.writerow(_columns(rows))
     for row in rows:
         # An apostrophe stops a spreadsheet from running a cell as a formula.
         writer.writerow(f"'{cell}" if re.match(FORMULA, cell) else cell for cell in row.values())
@@ -71,21 +74,21 @@ def as_xlsx(rows: list[Row]) -> bytes:
     from openpyxl.styles import Alignment, Font, PatternFill
     from openpyxl.worksheet.datavalidation import DataValidation
 
-    book = Workbook()
+    book, widths = Workbook(), COLUMN_WIDTHS | REVIEW_WIDTHS
     sheet = book.active
     sheet.title = "labels"
-    header = {name: name for name in COLUMN_WIDTHS}
+    header = {name: name for name in _columns(rows)}
     for number, row in enumerate([header, *rows], 1):
         for column, (name, text) in enumerate(row.items(), 1):
             cell = sheet.cell(number, column, ILLEGAL_CHARACTERS_RE.sub("\ufffd", text) or None)
             cell.data_type, cell.number_format = "s", "@"  # Both mean text: to the file format, and to Excel.
             cell.alignment = Alignment(
-                wrap_text=name.endswith(("statement", "properties", "description")), vertical="top"
+                wrap_text=name.endswith(("statement", "properties", "description", "reason")), vertical="top"
             )
             cell.font = Font(bold=row is header or name == "statement")
-            if name == "correct":
+            if name in ("correct", "right_value"):
                 cell.fill = PatternFill("solid", fgColor=ANSWER_COLOUR)
-            sheet.column_dimensions[cell.column_letter].width = COLUMN_WIDTHS[name]
+            sheet.column_dimensions[cell.column_letter].width = widths.get(name, USUAL_WIDTH)
     choices = DataValidation(type="list", formula1='"yes,no,cannot tell"', allow_blank=True)
     choices.add(f"B2:B{len(rows) + 1}")
     sheet.add_data_validation(choices)
@@ -98,9 +101,13 @@ def as_xlsx(rows: list[Row]) -> bytes:
 
 def as_label_studio(rows: list[Row]) -> bytes:
     """Return the rows as Label Studio's tasks, without the columns that its annotations supply."""
-    supplied = ("correct", "note", "annotator")
+    supplied = ("correct", "right_value", "note", "annotator")
     tasks = [{"data": {name: text for name, text in row.items() if name not in supplied}} for row in rows]
     return json.dumps(tasks, indent=1, ensure_ascii=False).encode()
+
+
+def _columns(rows: list[Row]) -> list[str]:
+    return list(rows[0] if rows else COLUMN_WIDTHS)
 
 
 def writer_for(form: str) -> Callable[[list[Row]], bytes]:

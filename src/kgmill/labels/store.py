@@ -15,7 +15,7 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import Field, TypeAdapter, ValidationError
 
@@ -25,6 +25,7 @@ from kgmill.io.records import Record, RecordFormat
 Triple = tuple[str, str, str]
 Answer = Literal["correct", "wrong", "unsure"]
 Queue = Literal["candidates", "implied", "suspects", "breaches", "duplicates"]
+QUEUES: tuple[Queue, ...] = get_args(Queue)
 
 OWN_RELATIONS = "kgmill:"
 """How the relation begins in a label that is about something other than a fact."""
@@ -135,7 +136,7 @@ class Votes:
 
     def _clear(self) -> None:
         self.history: list[Label] = []
-        """Every label ever given, oldest first."""
+        """Every label ever given, oldest first. It is a new list after each change."""
         self.by_triple: dict[Triple, list[Label]] = {}
         """The same labels, for each triple."""
         self.votes: dict[Triple, dict[str, Answer]] = {}
@@ -147,8 +148,9 @@ class Votes:
     def _extend(self, labels: Iterable[Label]) -> None:
         """Count labels that are later than all those so far."""
         touched: dict[Triple, None] = {}
+        if labels := list(labels):
+            self.history = [*self.history, *labels]
         for label in labels:
-            self.history.append(label)
             self.by_triple.setdefault(label.triple, []).append(label)
             self._spellings.setdefault(label.person, label.annotator)
             touched[label.triple] = None

@@ -14,7 +14,7 @@ from datetime import date
 from decimal import Decimal
 
 from kgmill.io.tables import FORMULA
-from kgmill.labels.store import Triple
+from kgmill.labels.store import QUEUES, Queue, Triple
 
 PREFIX = "task-"
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -44,17 +44,22 @@ def sentence_checksum(sentence: str) -> str:
     return hashlib.sha256(_essence(sentence).encode()).hexdigest()[:6]
 
 
-def task_cell(triple: Triple, sentence: str) -> str:
-    """Return what a sheet's `task` column holds: the triple's key, and the checksum of its sentence."""
-    return f"{task_key(triple)}-{sentence_checksum(sentence)}"
+def task_cell(triple: Triple, sentence: str, queue: Queue | None = None) -> str:
+    """Return what a sheet's `task` column holds: the triple's key, the checksum of its sentence, and any queue."""
+    return "-".join(filter(None, [task_key(triple), sentence_checksum(sentence), queue]))
+
+
+def queue_in(cell: str) -> Queue | None:
+    """Return the review queue that a `task` cell or a `queue` cell names, if any."""
+    return next((queue for queue in QUEUES if cell.lower().rpartition("-")[2] == queue), None)
 
 
 def split_task_cell(cell: str) -> tuple[str, str]:
     """Return the key and the checksum in a `task` cell. Each is empty if the cell has none."""
     if not cell.lower().startswith(PREFIX):
         return "", ""
-    digest, _, checksum = cell.lower().removeprefix(PREFIX).partition("-")
-    return PREFIX + digest, checksum
+    digest, _, rest = cell.lower().removeprefix(PREFIX).partition("-")
+    return PREFIX + digest, rest.partition("-")[0]
 
 
 def is_same_id(original: str, cell: str) -> bool:
