@@ -16,6 +16,8 @@ ATTRIBUTES = GRAPH / "attributes"
 CLASSIFICATION = GRAPH / "classification"
 VOCABULARY = (ENTITIES, RELATIONS)
 VALIDATED = Path("data/validated.json")
+TRAITS = Path("data/traits.parquet")
+IMPLIED = Path("data/implied.parquet")
 CHANGES = Path("data/changes")
 CHANGES_PASSED = CHANGES / "passed.json"
 """Its content never changes. A stage that depends on it waits for the gate on what changed, and no label reruns it."""

@@ -1,0 +1,29 @@
+"""Find the traits of each relation, and the missing facts that follow from them."""
+
+from functools import partial
+
+from kgmill.completion.settings import CompleteSettings
+from kgmill.logic.settings import LogicSettings
+
+from . import paths
+from .stage import Stage, load
+
+
+def run() -> None:
+    """Write the traits, and the implied facts of the relations and entities that the owner wants completed."""
+    from kgmill.completion.selection import Scope
+    from kgmill.logic.build import build_logic
+
+    scope = partial(Scope.of, load(CompleteSettings))
+    build_logic(
+        paths.GRAPH, load(LogicSettings), lambda vocabulary: scope(vocabulary).contains, paths.TRAITS, paths.IMPLIED
+    )
+
+
+STAGE = Stage(
+    "logic",
+    run,
+    deps=(paths.GRAPH, paths.VALIDATED),
+    params=(LogicSettings, CompleteSettings),
+    outs=(paths.TRAITS, paths.IMPLIED),
+)
