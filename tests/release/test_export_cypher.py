@@ -11,6 +11,7 @@ from releasing import release_of
 
 from kgmill.errors import KgmillError
 from kgmill.release.export import export
+from kgmill.release.repairs import Repairs
 
 IDS = [
     "O'Neil",
@@ -152,3 +153,22 @@ def test_air_routes_become_their_release(store, tmp_path, real_data):
     store.apply(tmp_path / "patch")
     [(found,)] = store.rows("MATCH (a)-[r]->(b) RETURN collect([a.number, type(r), b.number])")
     assert sorted(map(tuple, found)) == triples_of(release / "triples.parquet") != sorted(source)
+
+
+def test_a_patch_merges_duplicates_and_corrects_values(store, tmp_path):
+    files = {
+        "nodes.csv": "id,size,river\nkoln,10,\ncologne,11,Rhine\nbonn,3000,\n",
+        "edges.csv": "source,target,type,km\ncologne,bonn,near,25\ncologne,koln,near,0\n",
+    }
+    wrong = ("bonn", "size", "3000")
+    release = released(tmp_path, files, withheld=[wrong], repairs=Repairs({"cologne": "koln"}, {wrong: "3"}))
+    store.rows(
+        "CREATE (k {id: 'koln', size: 10})<-[:near {km: 0}]-({id: 'cologne', size: 11, river: 'Rhine'})"
+        "-[:near {km: 25}]->({id: 'bonn', size: 3000})"
+    )
+    export(release, "cypher", tmp_path / "patch", changes=True)
+    for _ in range(2):
+        store.apply(tmp_path / "patch")
+        assert store.rows("MATCH (a)-[r]->(b) RETURN a.id, r.km, b.id") == [("koln", 25, "bonn")]
+        nodes = store.rows("MATCH (n) RETURN n.id, n.size, n.river, n.kgmill_merged_into")
+        assert nodes == [("bonn", 3, None, None), ("cologne", 11, "Rhine", "koln"), ("koln", 10, "Rhine", None)]

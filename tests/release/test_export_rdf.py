@@ -11,6 +11,7 @@ from kgmill.extraction.extract import extract
 from kgmill.graph.tables import read_table
 from kgmill.release.export import export, own_format
 from kgmill.release.exporters.rdf import SYNTAXES
+from kgmill.release.repairs import Repairs
 from tests.rdf_graphs import EX, GRAPHS, PREFIXES, SCHEMA, STAR, THINGS, canonical, quads
 from tests.releasing import release_of
 
@@ -163,3 +164,19 @@ def test_a_published_file_comes_back_and_its_patch_gives_its_release(name, synta
     assert again >= {addition[:3] for addition in additions}
     # A border that is withheld in one direction is gone in both.
     assert set(withheld) <= set(triples) - again <= {*withheld, *(triple[::-1] for triple in withheld)}
+
+
+def test_a_merge_renames_the_duplicate_everywhere_and_a_value_is_corrected(tmp_path):
+    def turtle(city, size, more):
+        return f"""@prefix : <{EX}> .
+            :koln :size 10; :in :germany . :bonn :size {size}; :near {city} .
+            {city} a :City; :river "Rhine"@en; :twin [ :with :liverpool; :since 1952 ] .
+            :paris :twin [ :with :rome; :since 1956 ] . {more}"""
+
+    source = turtle(":cologne", 3000, ":cologne :size 11; :in :germany; :near :koln .")
+    wrong = (f"{EX}bonn", f"{EX}size", "3000")
+    repairs = Repairs({f"{EX}cologne": f"{EX}koln"}, {wrong: "3"})
+    release = release_of(graph_of(tmp_path, source), tmp_path, withheld=[wrong], repairs=repairs)
+    expected = quads(turtle(":koln", 3, ""))
+    assert canonical(exported(release, tmp_path, "turtle")) == canonical(expected)
+    check_patch(release, tmp_path, quads(source), expected)

@@ -44,20 +44,16 @@ def review_rows(table: pa.Table, queue: Queue, graph: Path) -> list[Row]:
     """Return the rows of a sheet that asks about each row of a queue's table, with the reason and the likely repair."""
     triples = triples_of(table)
     details = table.select([name for name in ("reason", "repair") if name in table.column_names]).to_pylist()
-    repaired = [
-        (head, relation, row.get("repair") or tail)
-        for (head, relation, tail), row in zip(triples, details, strict=True)
-    ]
-    names = Names.of(graph, repaired)
+    names = Names.of(graph, [[row["repair"]] for row in details if row.get("repair")])
     rows = []
-    for statement, detail, repair in zip(describe(triples, graph), details, repaired, strict=True):
+    for statement, detail in zip(describe(triples, graph), details, strict=True):
         row = sheet_row(statement, queue)
         asked = {name: row.pop(name) for name in ("statement", "correct")}
         shown = {
             "right_value": "",
             "note": row.pop("note"),
             "reason": detail.get("reason") or "",
-            "suggestion": _suggestion(names, repair[2]) if detail.get("repair") else "",
+            "suggestion": names.entities.get(repair := detail.get("repair") or "") or repair,
         }
         keys = {
             "task": task_cell(statement.triple, statement.sentence, queue),
@@ -65,8 +61,3 @@ def review_rows(table: pa.Table, queue: Queue, graph: Path) -> list[Row]:
         }
         rows.append(asked | shown | row | keys)
     return rows
-
-
-def _suggestion(names: Names, repair: str) -> str:
-    """Return an entity's label, or else its id or the literal, so that it can be copied as the right value."""
-    return names.entities.get(repair) or repair

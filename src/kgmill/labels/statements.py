@@ -12,7 +12,7 @@ from kgmill.graph.naming import sentence_pieces
 from kgmill.graph.words import last_part, readable
 from kgmill.io.sql import database
 from kgmill.labels.properties import property_lines
-from kgmill.labels.store import Triple
+from kgmill.labels.store import SAME_AS, Triple
 
 MOST_TYPES = 3
 
@@ -76,6 +76,8 @@ def describe(triples: Collection[Triple], graph: Path) -> list[Statement]:
     heads, relation_ids, tails = map(set, zip(*triples, strict=True))
     entities = _look_up(graph / "entities", heads | tails, "null, types")
     relations = _look_up(graph / "relations", relation_ids, "template, null")
+    if SAME_AS in relations:
+        relations[SAME_AS] = Term(SAME_AS, "same as", "", "", "[X] and [Y] are one and the same thing .", True)
     lines = property_lines(triples, graph)
     type_ids = {each for term in entities.values() if not term.description for each in term.types}
     types = _look_up(graph / "entities", type_ids, "null, null") if type_ids else {}

@@ -20,13 +20,24 @@ from kgmill.release import identifiers
 from kgmill.release.contents import REMOVED_PROPERTIES
 from kgmill.release.exporters.base import ExportJob, OutputFile, edge_files
 from kgmill.release.formats import FALLBACK, FORMATS
-from kgmill.release.store import LATEST, REMOVED, TRIPLES, WITHHELD, manifest_of
+from kgmill.release.store import LATEST, MERGED_ENTITIES, REMOVED, TRIPLES, VALUE_EDITS, WITHHELD, manifest_of
 
 MEMORY_MEGABYTES = 1000
 """DuckDB spills to disk beyond this."""
 STORED_BYTES_PER_BYTE_OF_MEMORY = 10
 """A sort that spills still holds a block of each of its runs, so a whole dump's release needs more."""
 ONE_LINE = r"create macro one_line(text) as regexp_replace(coalesce(text::varchar, ''), '[\t\r\n]+', ' ', 'g')"
+_CHANGED = """
+    create view added as from triples where origin != 'source';
+    create view removed as
+    select *, 'judged wrong' as why from left_out semi join withheld using (head, relation, tail)
+    union all select *, 'moved from a duplicate' from left_out anti join withheld using (head, relation, tail);
+"""
+_EMPTY_UNLESS_STORED = """
+    create view if not exists removed_properties as from properties limit 0;
+    create view if not exists merged_entities as select *, id as kept from entities limit 0;
+    create view if not exists value_edits as select *, value as new_value, entity as new_entity from attributes limit 0;
+"""
 
 
 @dataclass(frozen=True)
@@ -119,16 +130,20 @@ def _exporter(form: str, changes: bool) -> Callable[[ExportJob], list[OutputFile
 def _open_release(release: Path, additions: bool) -> Iterator[Connection]:
     """Yield a connection with the views that `ExportJob` lists."""
     tables = {name: release / name for name in SCHEMAS if (release / name).is_dir()}
-    tables |= {"triples": release / TRIPLES, "removed": release / REMOVED, "withheld": release / WITHHELD}
-    if (release / REMOVED_PROPERTIES).exists():
-        tables["removed_properties"] = release / REMOVED_PROPERTIES
+    tables |= {"triples": release / TRIPLES, "left_out": release / REMOVED, "withheld": release / WITHHELD}
+    optional = {
+        "removed_properties": REMOVED_PROPERTIES,
+        "merged_entities": MERGED_ENTITIES,
+        "value_edits": VALUE_EDITS,
+    }
+    tables |= {name: release / file for name, file in optional.items() if (release / file).exists()}
     stored_megabytes = sum(file.stat().st_size for file in release.rglob("*.parquet")) >> 20
     megabytes = max(MEMORY_MEGABYTES, stored_megabytes // STORED_BYTES_PER_BYTE_OF_MEMORY)
     with database(f"{megabytes}MB", **tables) as connection:
         for name in SCHEMAS.keys() - tables.keys():
             connection.from_arrow(SCHEMAS[name].empty_table()).create(name)
-        connection.execute("create view if not exists removed_properties as from properties limit 0")
-        connection.execute("create view added as from triples where origin != 'source'")
+        connection.execute(_EMPTY_UNLESS_STORED)
+        connection.execute(_CHANGED)
         connection.execute(f"create view chosen as from {'added' if additions else 'triples'}; {ONE_LINE}")
         yield connection
 

@@ -14,6 +14,7 @@ from kgmill.io.files import write_text
 from kgmill.io.hashing import Hasher, combined
 from kgmill.release.history import Publication, ReleaseRecord
 from kgmill.release.rejections import FileOracle, Rejections
+from kgmill.release.repairs import Repairs
 from kgmill.release.settings import ACCEPT_DRIFT_ADVICE, ReleaseSettings
 from kgmill.release.store import (
     AUDIT,
@@ -63,13 +64,15 @@ def publish(
     hashes |= {name: hasher.content(inputs.audit / name) for name in (ADDITIONS, WITHHELD)}
     if also_withheld:
         hashes["withheld earlier"] = combined(map(repr, also_withheld))
+    if (repairs := Repairs.of(inputs.labels, inputs.graph)) != Repairs():
+        hashes["repairs"] = combined([repr(repairs)])
     if same := _latest_with(store, "inputs", hashes):
         return Publication(record=same, is_new=False, notes=notes)
 
     from kgmill.release.contents import write_contents
 
     with store.staging() as staged:
-        counts = write_contents(inputs.graph, inputs.audit, staged, also_withheld)
+        counts = write_contents(inputs.graph, inputs.audit, staged, also_withheld, repairs)
         content = combined(digest for name, digest in file_hashes(staged).items() if not name.startswith(AUDIT))
         if same := _latest_with(store, "content", content):
             return Publication(record=same, is_new=False, notes=notes)
@@ -85,6 +88,7 @@ def publish(
             "previous": previous.name if previous else None,
             "content": content,
             "triples": counts.origins,
+            "merged_entities": len(repairs.merges),
             "source_relations": counts.relations,
             "drift": {"accepted": accept_drift and bool(drift), "findings": drift},
             "inputs": hashes,

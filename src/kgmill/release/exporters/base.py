@@ -39,9 +39,11 @@ class ExportJob:
     - `triples`: the released triples, with `origin`, `sources`, `statements`, `score` and `reason`.
     - `chosen`: what a whole export holds. That is `triples`, or with `--additions` only `added`.
     - `added`: the released triples that no source has.
-    - `removed`: the source's triples that the release withholds, with `sources` and `statements`.
+    - `removed`: the source's triples that the release withholds or has moved, with `sources`, `statements` and `why`.
     - `removed_properties`: the properties of those, which `properties` lacks.
     - `withheld`: every triple that was found wrong, whether a source had it or a model proposed it.
+    - `merged_entities`: the duplicates, which `entities` lacks, each with the entity that was `kept`.
+    - `value_edits`: the source's attributes that the release changes, with `new_entity` and `new_value` (or null).
     """
 
     connection: Connection

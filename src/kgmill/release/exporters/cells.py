@@ -26,11 +26,11 @@ LIST_SEPARATOR = "|"
 _STATEMENTS = f"""
     create view statements as
     select head, relation, tail, unnest(if(len(statements) > 0, statements, [''])) as statement,
-           origin, score, reason, is_denied is true as is_denied, is_removed is true as is_removed
+           origin, score, reason, why, is_denied is true as is_denied, is_removed is true as is_removed
     from ({{parts}});
 
     create view statement_values as
-    select head, relation, tail, coalesce(statement, '') as statement, name, value from {{properties}};
+    select head, relation, tail, coalesce(statement, '') as statement, name, value, is_removed from ({{properties}});
 
     create view chosen_entities as from entities where {{is_chosen}};
     create view node_values as select entity as id, attribute as name, value from attributes where {{is_chosen}};
@@ -40,7 +40,6 @@ _STATEMENTS = f"""
     select if(contains(subject, '://'), subject, nfc_normalize(subject)) as id, predicate, object as value
     from verbatim where graph is null and {{is_chosen}};
 
-    create macro is_patch() as {{is_patch}};
     create macro source_id(statement) as
     if(starts_with(statement, '{MADE_STATEMENT_PREFIX}'), null, nullif(statement, ''));
     create macro edge_id(head, relation, tail, statement) as
@@ -59,7 +58,7 @@ _EDGE_ROWS = """
     with long as (
         select *, -1 as position from statements
         union all by name
-        select head, relation, tail, statement, position, value, is_patch() as is_removed
+        select head, relation, tail, statement, position, value, is_removed
         from statement_values join positions using (name)
     )
     select hash(concat_ws(chr(31), head, relation, tail, statement)) as owner, position, value, {cells}
@@ -108,14 +107,18 @@ def define_statements(job: ExportJob, *, changes: bool = False, denials: bool = 
             parts += ["select *, 'source' as origin, true as is_denied from denied"]
         if relations := value_relations(job):
             parts += [_VALUE_STATEMENTS.format(relations=", ".join(map(literal, relations)))]
-    flags = "(select false as is_denied, false as is_removed limit 0)"
+    flags = "(select '' as why, false as is_denied, false as is_removed limit 0)"
     ends = "id in (select head from added union all select tail from added)"
+    properties = "select *, false as is_removed from properties"
+    if changes or job.additions:
+        properties += " semi join added using (head, relation, tail)"  # Those of the triples that a merge has moved.
+    if changes:
+        properties += " union all select *, true from removed_properties"
     define_curies(job.connection)
     job.connection.execute(
         _STATEMENTS.format(
             parts=" union all by name ".join([*parts, flags]),
-            properties="removed_properties" if changes else "properties limit 0" if job.additions else "properties",
-            is_patch=changes,
+            properties=properties,
             is_chosen=ends if job.additions else "true",
         )
     )
@@ -148,7 +151,8 @@ def node_cells(job: ExportJob, table: Table) -> Iterator[pa.Table]:
         names.append(column.header if is_verbatim else column.name if column.use == Use.ATTRIBUTE else None)
         fills.append("null" if is_verbatim else column.fill or _node_fill(column))
     job.connection.register("positions", _positions(names, [column.use != Use.ATTRIBUTE for column in layout.columns]))
-    nodes = f"select distinct id from source_cells where {table.condition}" if layout.is_own else "from chosen_entities"
+    own = f"select distinct id from source_cells anti join merged_entities using (id) where {table.condition}"
+    nodes = own if layout.is_own else "from chosen_entities"
     query = _NODE_ROWS.format(nodes=nodes, cells=_on_first_rows(fills))
     return _side_by_side(job.batches(query), layout)
 
@@ -184,9 +188,9 @@ def _edge_fill(column: Column, layout: TableLayout) -> str:
         Use.HEAD: f"head[{len(column.prefix) + 1}:]",
         Use.TAIL: f"tail[{len(column.prefix) + 1}:]",
         Use.RELATION: f"nullif(relation, {literal(layout.relation or '')})",
-        Use.STATEMENT: "if(origin = 'source', source_id(statement), edge_id(head, relation, tail, ''))",
+        Use.STATEMENT: "if(origin in ('source', 'merged'), source_id(statement), edge_id(head, relation, tail, ''))",
         Use.DENIAL: "null" if layout.is_own else "if(is_denied, 'True', null)",
-        Use.TRUTH: "if(origin = 'source', null, 'true')",
+        Use.TRUTH: "if(origin in ('source', 'merged'), null, 'true')",
     }.get(column.use, "null")
 
 

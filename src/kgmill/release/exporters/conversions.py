@@ -19,7 +19,9 @@ _EDGE_ID = "coalesce(source_id(statement), edge_id(head, relation, tail, stateme
 _KGX_CATEGORY = """array_to_string(
     if(list_bool_or(list_transform(types, lambda type: starts_with(type, 'biolink:'))), [], ['biolink:NamedThing'])
     || list_transform(coalesce(types, []), lambda type: curie(type)), '|')"""
-_KGX_AGENT = """case origin when 'predicted' then 'computational_model'
+_KGX_LEVEL = """case when origin in ('source', 'merged') then {source} when origin = 'implied' then 'logical_entailment'
+    else 'prediction' end"""
+_KGX_AGENT = """case origin when 'predicted' then 'computational_model' when 'implied' then 'automated_agent'
     when 'verified' then 'manual_validation_of_automated_agent' else {source} end"""
 
 
@@ -30,7 +32,7 @@ def _filled(name: str, fill: str, type: str = "") -> Column:
 def _kgx_provenance(source: str) -> tuple[Column, Column]:
     """Return KGX's own columns for marking a prediction. `source` is SQL for what they say of other statements."""
     return (
-        _filled("knowledge_level", f"if(origin = 'source', {source}, 'prediction')"),
+        _filled("knowledge_level", _KGX_LEVEL.format(source=source)),
         _filled("agent_type", _KGX_AGENT.format(source=source)),
     )
 
@@ -148,7 +150,7 @@ def change_marks(conversion: Conversion | None, *, changes: bool) -> list[Column
         *([_filled("kgmill_change", "if(is_removed, 'remove', 'add')")] if changes else []),
         _filled("kgmill_origin", "nullif(origin, 'source')"),
         _filled("kgmill_score", "score", "double"),
-        _filled("kgmill_reason", f"if(is_removed, 'judged wrong in an audit', {REASON_AS_TEXT})"),
+        _filled("kgmill_reason", f"if(is_removed, replace(why, 'wrong', 'wrong in an audit'), {REASON_AS_TEXT})"),
     ]
     return [conversion.declared(column) for column in columns] if conversion else columns
 

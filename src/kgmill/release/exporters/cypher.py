@@ -18,6 +18,26 @@ from kgmill.release.exporters.store_nodes import define_store_nodes
 ELEMENT_ID = "~id"
 """Neptune's name for a node's own id, which is no property."""
 
+_VIEWS = """
+    create view changes as
+    from added where origin != 'merged'
+    union all by name select head, relation, tail, 'source' as origin from removed
+    anti join moves using (head, relation, tail);
+    create view other_nodes as
+    select unnest([head, tail, new_head, new_tail]) from moves
+    union select unnest([id, kept]) from merged_entities union select unnest([entity, new_entity]) from value_edits;
+"""
+_MOVES = """
+    create table moves as
+    with mapped as (
+        select head, relation, tail, coalesce(h.kept, head) as new_head, coalesce(t.kept, tail) as new_tail
+        from removed anti join withheld using (head, relation, tail)
+        left join merged_entities h on h.id = head left join merged_entities t on t.id = tail
+    )
+    from mapped semi join (from added where origin = 'merged') a
+    on (a.head, a.relation, a.tail) = (new_head, mapped.relation, new_tail)
+    order by all
+"""
 _CHANGES = """
     select head, relation, tail, origin, score, reason,
            h.key as head_key, h.value as head_value, h.labels as head_labels,
@@ -28,15 +48,16 @@ _CHANGES = """
 _STRING_ESCAPES = str.maketrans({"\\": "\\\\", "'": "\\'", "\n": "\\n", "\r": "\\r", "\t": "\\t"})
 _UNSAFE_IN_NAME = re.compile(r"[\r\n\0]|\\[uU]+[0-9A-Fa-f]{4}")
 """Neo4j decodes a Unicode escape between backticks, even into a backtick, and other engines do not."""
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?")
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
 def changes(job: ExportJob) -> list[OutputFile]:
-    """List the relationships to delete, and then those to merge."""
-    job.connection.execute("""
-        create view changes as
-        from added union all by name select head, relation, tail, 'source' as origin from removed""")
+    """List the relationships to delete and to merge, and then the repairs of duplicates and values."""
+    job.connection.execute(_MOVES)
+    job.connection.execute(_VIEWS)
     define_store_nodes(job)
+    repairs = list(_repairs(job))
 
     def write(path: Path) -> int:
         count = 0
@@ -44,7 +65,8 @@ def changes(job: ExportJob) -> list[OutputFile]:
             for batch in job.batches(_CHANGES):
                 file.writelines(f"{_statement(change)};\n" for change in batch.to_pylist())
                 count += len(batch)
-        return count
+            file.writelines(f"{statement};\n" for statement in repairs)
+        return count + len(repairs)
 
     return [OutputFile(write)]
 
@@ -66,6 +88,50 @@ def _statement(change: dict[str, Any]) -> str:
         return f"{head} {tail} MATCH (a)-[r]->(b) WHERE type(r) IN [{relation}] DELETE r"
     marks = ", ".join(f"r.kgmill_{name} = {value}" for name, value in _marks(change))
     return f"{head} {tail} MERGE (a)-[r:{_name(change['relation'])}]->(b) ON CREATE SET {marks}"
+
+
+def _repairs(job: ExportJob) -> Iterator[str]:
+    """Yield the statements that move relationships with their properties, correct values and mark duplicates.
+
+    A duplicate's node is not deleted, since the store may hold relationships that the source does not.
+    """
+    db = job.connection
+    nodes = {
+        node: place
+        for node, *place in db.sql(
+            "select id, key, value, labels from store_nodes where id in (from other_nodes)"
+        ).fetchall()
+    }
+
+    def match(**ids: str) -> str:
+        return " ".join(_match(variable, *nodes[node]) for variable, node in ids.items())
+
+    for head, relation, tail, new_head, new_tail in db.table("moves").fetchall():
+        yield (
+            f"{match(a=head, b=tail, c=new_head, d=new_tail)} "
+            f"MATCH (a)-[r]->(b) WHERE type(r) IN [{', '.join(_spellings(relation))}] "
+            f"CREATE (c)-[s:{_name(relation)}]->(d) SET s = properties(r) SET s.kgmill_origin = 'merged' DELETE r"
+        )
+    edits = (
+        "select entity, attribute, value, new_entity, new_value, datatype = 'quantity' from value_edits order by all"
+    )
+    for entity, attribute, value, new_entity, new_value, is_number in db.sql(edits).fetchall():
+        name = _name(attribute)
+        if entity == new_entity:
+            old = ", ".join(dict.fromkeys([*_spellings(value), _constant(value, is_number)]))
+            yield f"{match(a=entity)} WITH a WHERE a.{name} IN [{old}] SET a.{name} = {_constant(new_value, is_number)}"
+        elif new_value is not None:
+            moved = f"a.{name}" if new_value == value else _constant(new_value, is_number)
+            yield f"{match(a=entity, b=new_entity)} SET b.{name} = {moved}"
+    for duplicate, kept in db.sql("select id, kept from merged_entities order by id").fetchall():
+        yield f"{match(a=duplicate)} SET a.kgmill_merged_into = {_string(nodes[kept][1])}"
+
+
+def _constant(value: str | None, is_number: bool) -> str:
+    """Return a property's value as a constant. Setting a property to null removes it."""
+    if value is None:
+        return "null"
+    return value if is_number and _NUMBER.fullmatch(value) else _string(value)
 
 
 def _marks(change: dict[str, Any]) -> Iterator[tuple[str, str]]:

@@ -3,7 +3,7 @@
 from kgmill.release.exporters import tables
 from kgmill.release.exporters.base import ExportJob, Lines, OutputFile, text_file
 from kgmill.release.exporters.layouts import own_layouts
-from kgmill.release.exporters.terms import KGTK_SYMBOL, check_distinct, warn_of_denials
+from kgmill.release.exporters.terms import KGTK_SYMBOL, check_distinct, warn_of_denials, warn_of_node_repairs
 
 _EDGES = r"""
     select concat_ws(e'\t', kgtk_symbol(head), kgtk_symbol(relation), kgtk_symbol(tail), origin)
@@ -37,6 +37,7 @@ def changes(job: ExportJob) -> list[OutputFile]:
     """List the edges to remove, and then those to add."""
     if own_layouts(job.manifest, ["kgtk"]):
         return tables.changes(job)
+    warn_of_node_repairs(job)
     _define_symbols(job)
     return [text_file(job, "node1\tlabel\tnode2\torigin\tkgmill_change", Lines(_CHANGES))]
 

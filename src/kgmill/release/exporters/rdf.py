@@ -9,7 +9,7 @@ import pyoxigraph as ox
 
 from kgmill.errors import KgmillError
 from kgmill.extraction.rdf.vocabulary import DEFAULT_GRAPH, OWL, RDF, RDFS, SKOS, TERM_PARTS, TYPE, XSD
-from kgmill.release.exporters import rdf_edits
+from kgmill.release.exporters import rdf_edits, rdf_repairs
 from kgmill.release.exporters.base import ExportJob, Lines, OutputFile, text_file
 from kgmill.release.exporters.rdf_terms import Row, Terms, create_source_rows, layout_of, triple_terms
 from kgmill.runtime.progress import warn
@@ -67,6 +67,7 @@ _ATTRIBUTES = rf"""
             when datatype = 'boolean' and value in ('true', 'false') then '^^{XSD}boolean'
             else '' end as tag
         from attributes anti join source_rows on (subject, predicate) = (entity, attribute)
+        anti join inserted on (inserted.subject, inserted.predicate) = (entity, attribute)
         where not attribute ^@ '^<'
     )
     select entity, attribute, if(is_node, value, '"' || value || '"' || tag), '{DEFAULT_GRAPH}', not is_node from typed
@@ -97,9 +98,11 @@ def whole(job: ExportJob) -> list[OutputFile]:
     create_source_rows(job)
     db, syntax, terms = job.connection, SYNTAXES[job.format], Terms(job)
     db.execute(rdf_edits.COVERED)
+    if not job.additions:
+        rdf_repairs.set_renamed_aside(db)
     edits = rdf_edits.additions(db)
     if not job.additions:
-        edits += rdf_edits.removals(db, rdf_edits.Neighbourhood(db))
+        edits += rdf_repairs.removals_and_repairs(db, rdf_edits.Neighbourhood(db))
     db.register("deleted", _table(row for edit in edits for row in edit.deleted))
     db.register("inserted", _table(row for edit in edits for row in edit.inserted))
     parts = [_ADDED, _ADDED_LABELS] if job.additions else [_ADDED, _STATEMENTS]

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from kgmill.extraction.rdf.vocabulary import DEFAULT_GRAPH, TERM_PARTS
-from kgmill.release.exporters import rdf_edits
+from kgmill.release.exporters import rdf_edits, rdf_repairs
 from kgmill.release.exporters.base import ExportJob, OutputFile
 from kgmill.release.exporters.rdf_edits import Edit, Neighbourhood
 from kgmill.release.exporters.rdf_terms import Row, Terms, create_source_rows, triple_terms
@@ -29,8 +29,10 @@ def changes(job: ExportJob) -> list[OutputFile]:
     create_source_rows(job)
     db, terms = job.connection, Terms(job)
     db.execute(rdf_edits.COVERED)
+    count = len(db.table("added")) + len(db.table("removed")) + len(db.table("value_edits"))
+    rdf_repairs.set_renamed_aside(db)
     around = Neighbourhood(db)
-    edits = [*rdf_edits.removals(db, around), *rdf_edits.additions(db)]
+    edits = [*rdf_repairs.removals_and_repairs(db, around), *rdf_edits.additions(db)]
     with_blanks = db.sql("from added_plainly where head ^@ '_:' or tail ^@ '_:' order by head, relation, tail")
     edits += [Edit([triple], inserted={_row(triple)}) for triple in with_blanks.to_arrow_table().to_pylist()]
     around.fetch(node for edit in edits for row in edit.deleted | edit.inserted for node in row.blank_nodes)
@@ -47,11 +49,13 @@ def changes(job: ExportJob) -> list[OutputFile]:
             for edit in sorted((edit for edit in edits if not _is_ground(edit)), key=patch.order):
                 stream.writelines([*map(_comment, edit.changes), *patch.update(edit)])
             stream.write("INSERT DATA {\n")
+            for edit in filter(_is_ground, edits):
+                stream.writelines(patch.lines(edit.inserted))
             for batch in job.batches(_PLAIN_ADDITIONS):
                 for triple in batch.to_pylist():
                     stream.writelines([_comment(triple), *patch.lines({_row(triple)})])
             stream.write("}\n")
-        return len(db.table("added")) + len(db.table("removed"))
+        return count
 
     return [OutputFile(write)]
 
@@ -142,5 +146,5 @@ def _comment(triple: dict[str, Any]) -> str:
     """Return a comment that says why a triple is added or removed."""
     score = "" if triple.get("score") is None else f", score {triple['score']:.3f}"
     reason = f": {triple['reason']}" if triple.get("reason") else ""
-    text = f"{triple['origin']}{score}{reason}" if "origin" in triple else "judged wrong"
+    text = f"{triple['origin']}{score}{reason}" if "origin" in triple else triple["why"]
     return f"  # {_NOT_IN_COMMENT.sub(' ', text)}\n"

@@ -15,7 +15,8 @@ _NO_PROPERTY = (":", "@", "~", "_id")
 # A label lets the store use its index, and tells apart nodes that have one id in different id spaces.
 _LOCATED = """
     create view located as
-    with spaced as (select id, types, case {prefixes} else '' end as prefix from entities)
+    with known as (select id, types from entities union all select id, types from merged_entities),
+    spaced as (select id, types, case {prefixes} else '' end as prefix from known)
     select id, case prefix {keys} end as key, id[length(prefix) + 1:] as value,
            case when {has_labels} and len(types) > 0 then types
                 when prefix != '' then [prefix[:-2]] else [] end as labels
@@ -25,6 +26,7 @@ _KEYED = """
     create view keyed as
     with cells as (
         select entity as id, value from attributes where attribute in ({names})
+        union select entity, value from value_edits where attribute in ({names})
         union select id, value from source_cells where predicate in ({headers})
     )
     select id, key, cells.value, labels from located left join cells using (id)
@@ -37,7 +39,7 @@ _UNIDENTIFIED = """
 
 
 def define_store_nodes(job: ExportJob) -> None:
-    """Make the table `store_nodes`, with the `key`, `value` and `labels` of each `id` in the view `changes`.
+    """Make the table `store_nodes`, with the `key`, `value` and `labels` of each `id` in `changes` and `other_nodes`.
 
     The value is the entity's id, unless the user's key is another column of the source's nodes.
     """
@@ -59,7 +61,7 @@ def define_store_nodes(job: ExportJob) -> None:
         job.connection.execute(_KEYED.format(names=literal(columns[0].name), headers=headers))
     job.connection.execute(f"""
         create table store_nodes as from {"keyed" if by_column else "located"}
-        where id in (select head from changes union select tail from changes)""")
+        where id in (select head from changes union select tail from changes union from other_nodes)""")
     for (node,) in job.connection.sql(_UNIDENTIFIED).fetchall() if by_column else ():
         raise KgmillError(f"--key {job.key} does not identify the node {node}: it has no value, or shares it.")
 

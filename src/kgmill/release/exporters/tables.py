@@ -27,7 +27,7 @@ from kgmill.release.exporters.conversions import (
 )
 from kgmill.release.exporters.layouts import TableLayout, own_layouts
 from kgmill.release.exporters.routing import edge_tables, node_table
-from kgmill.release.exporters.terms import check_distinct, warn_of_denials
+from kgmill.release.exporters.terms import check_distinct, warn_of_denials, warn_of_node_repairs
 from kgmill.release.formats import FORMATS
 
 _KGX_TSV: dict[str, Any] = {"container": "text", "separator": "\t", "quoted": False}
@@ -59,6 +59,7 @@ def whole(job: ExportJob) -> list[OutputFile]:
 def changes(job: ExportJob) -> list[OutputFile]:
     """List the statements to remove, each as the source had it, and then those to add."""
     define_statements(job, changes=True)
+    warn_of_node_repairs(job)
     tables = _edges(job, own_layouts(job.manifest, FORMATS[job.format].readers), changes=True)
     for index, table in enumerate(tables):
         container = {"graphml": "text", "json": "jsonl"}.get(table.layout.container, table.layout.container)

@@ -67,3 +67,12 @@ def warn_of_denials(job: ExportJob) -> None:
 
 def _wikidata_share(connection: Connection) -> float:
     return float(connection.sql(_WIKIDATA_SHARE).fetchall()[0][0] or 0)
+
+
+def warn_of_node_repairs(job: ExportJob) -> None:
+    """Say that a patch of edges has no place for the release's changes to the values of nodes."""
+    if count := len(job.connection.table("value_edits")):
+        warn(
+            f"A patch of edges cannot hold the values of nodes that were corrected or moved ({count:,} in all). "
+            "`kgmill export --changes --format tsv` lists them, and `--format cypher` applies them."
+        )

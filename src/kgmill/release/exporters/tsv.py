@@ -7,6 +7,9 @@ from kgmill.release.exporters.terms import REASON_AS_TEXT, warn_of_denials
 CHANGES = """
     select head, relation, tail, 'remove' as change, null as origin, null as score, null as reason from removed
     union all select head, relation, tail, 'add', origin, score, reason from added
+    union all select entity, attribute, value, 'remove', null, null, null from value_edits
+    union all select new_entity, attribute, new_value, 'add', if(entity = new_entity, 'verified', 'merged'), null, null
+    from value_edits where new_value is not null
 """
 
 
@@ -19,7 +22,7 @@ def whole(job: ExportJob) -> list[OutputFile]:
 
 
 def changes(job: ExportJob) -> list[OutputFile]:
-    """List the triples to remove, and then those to add."""
+    """List the triples and values to remove, and then those to add."""
     _check_ids(job, f"({CHANGES})")
     lines = rf"""
         select concat_ws(e'\t', head, relation, tail, change, one_line(origin), one_line(score),
