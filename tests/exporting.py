@@ -24,7 +24,7 @@ def peer_command(variable, script):
     return [python, str(PEERS / script)]
 
 
-def released(folder, source, additions=(), withheld=()):
+def released(folder, source, additions=(), withheld=(), repairs=None):
     """Read a source, given as paths or as the content of each file, and release it with these changes."""
     if isinstance(source, dict):
         (folder / "source").mkdir()
@@ -32,7 +32,7 @@ def released(folder, source, additions=(), withheld=()):
             (folder / "source" / name).write_text(content, encoding="utf-8", newline="")
         source = folder / "source" / (next(iter(source)) if len(source) == 1 else "")
     extract([str(each) for each in (source if isinstance(source, list) else [source])], folder / "graph")
-    return release_of(folder / "graph", folder, additions, withheld)
+    return release_of(folder / "graph", folder, additions, withheld, repairs)
 
 
 def text_rows(content, separator=None):

@@ -20,12 +20,12 @@ def write_audit(audit, additions=(), withheld=()):
     write_parquet(audit / WITHHELD, table(withheld, labelled_by=pa.string()))
 
 
-def release_of(graph, folder, additions=(), withheld=()):
+def release_of(graph, folder, additions=(), withheld=(), repairs=None):
     """Release a graph folder as `folder/releases/0001`, with these changes."""
     release = folder / "releases" / "0001"
     release.mkdir(parents=True)
     write_audit(folder / "audit", additions, withheld)
-    write_contents(graph, folder / "audit", release)
+    write_contents(graph, folder / "audit", release, repairs=repairs)
     sources = GRAPH_MANIFEST.read(graph / MANIFEST)["sources"] if (graph / MANIFEST).exists() else []
     MANIFEST_FORMAT.write(release / MANIFEST, {"sources": sources, "settings": {}})
     return release

@@ -112,26 +112,28 @@ def _repairs(job: ExportJob) -> Iterator[str]:
             f"MATCH (a)-[r]->(b) WHERE type(r) IN [{', '.join(_spellings(relation))}] "
             f"CREATE (c)-[s:{_name(relation)}]->(d) SET s = properties(r) SET s.kgmill_origin = 'merged' DELETE r"
         )
-    edits = (
-        "select entity, attribute, value, new_entity, new_value, datatype = 'quantity' from value_edits order by all"
-    )
-    for entity, attribute, value, new_entity, new_value, is_number in db.sql(edits).fetchall():
-        name = _name(attribute)
+    edits = db.sql("select entity, attribute, value, new_entity, new_value from value_edits")
+    for entity, attribute, value, new_entity, new_value in edits.fetchall():
+        stored = f"a.{_name(attribute)}"
+        new = _like(stored, value, new_value)
         if entity == new_entity:
-            old = ", ".join(dict.fromkeys([*_spellings(value), _constant(value, is_number)]))
-            yield f"{match(a=entity)} WITH a WHERE a.{name} IN [{old}] SET a.{name} = {_constant(new_value, is_number)}"
+            old = dict.fromkeys([*_spellings(value), _number_or_string(value)])
+            yield f"{match(a=entity)} WITH a WHERE {stored} IN [{', '.join(old)}] SET {stored} = {new}"
         elif new_value is not None:
-            moved = f"a.{name}" if new_value == value else _constant(new_value, is_number)
-            yield f"{match(a=entity, b=new_entity)} SET b.{name} = {moved}"
+            yield f"{match(a=entity, b=new_entity)} SET b.{_name(attribute)} = {new}"
     for duplicate, kept in db.sql("select id, kept from merged_entities order by id").fetchall():
         yield f"{match(a=duplicate)} SET a.kgmill_merged_into = {_string(nodes[kept][1])}"
 
 
-def _constant(value: str | None, is_number: bool) -> str:
-    """Return a property's value as a constant. Setting a property to null removes it."""
-    if value is None:
-        return "null"
-    return value if is_number and _NUMBER.fullmatch(value) else _string(value)
+def _like(stored: str, value: str, new_value: str | None) -> str:
+    """Return an expression for a property's new value, which is text if the stored one is. Null removes a property."""
+    if new_value is None or new_value == value:
+        return "null" if new_value is None else stored
+    return f"CASE WHEN {stored} = {_string(value)} THEN {_string(new_value)} ELSE {_number_or_string(new_value)} END"
+
+
+def _number_or_string(text: str) -> str:
+    return text if _NUMBER.fullmatch(text) else _string(text)
 
 
 def _marks(change: dict[str, Any]) -> Iterator[tuple[str, str]]:
