@@ -2,10 +2,12 @@
 
 from kgmill.completion.settings import CompleteSettings
 from kgmill.fusion.settings import FuseSettings
+from kgmill.logic.settings import LogicSettings
 from kgmill.models.embedding.settings import EmbedSettings
 
 from . import paths
 from .fuse import MEMBER_INPUTS, folders, member_plugins
+from .logic import REASONER_INPUTS
 from .stage import Stage, load, workers
 
 
@@ -13,14 +15,15 @@ def run() -> None:
     """Search the workspace's graph with the stored members, and write what was found."""
     from kgmill.completion.candidates import discover
 
-    discover(folders(), load(CompleteSettings), [load(FuseSettings), load(EmbedSettings)], STAGE.partial(), workers())
+    sections = [load(FuseSettings), load(EmbedSettings)]
+    discover(folders(), load(CompleteSettings), sections, STAGE.partial(), workers(), load(LogicSettings))
 
 
 STAGE = Stage(
     "discover",
     run,
-    deps=(*MEMBER_INPUTS, paths.TRIPLES, paths.TRAIN, paths.VALID),
-    params=(CompleteSettings, FuseSettings, EmbedSettings),
+    deps=(*MEMBER_INPUTS, *REASONER_INPUTS, paths.TRAIN, paths.VALID),
+    params=(CompleteSettings, FuseSettings, EmbedSettings, LogicSettings),
     outs=(paths.DISCOVERY,),
     external=member_plugins,
 )

@@ -2,10 +2,12 @@
 
 from kgmill.completion.settings import CompleteSettings, EvaluateSettings
 from kgmill.io.files import write_json, write_parquet
+from kgmill.logic.settings import LogicSettings
 from kgmill.runtime.progress import say
 
 from . import paths
 from .fuse import MEMBER_INPUTS, folders, member_plugins
+from .logic import REASONER_INPUTS
 from .stage import Plot, Stage, load, workers
 
 METRICS = paths.METRICS / "evaluate.json"
@@ -18,7 +20,7 @@ def run() -> None:
     """Write the metrics, the plots and the top answers, and say the main figures."""
     from kgmill.completion.evaluation import evaluate
 
-    report = evaluate(folders(), load(EvaluateSettings), load(CompleteSettings), workers())
+    report = evaluate(folders(), load(EvaluateSettings), load(CompleteSettings), workers(), load(LogicSettings))
     write_json(METRICS, report.metrics)
     write_json(BY_RELATION, report.by_relation)
     write_json(CALIBRATION, report.calibration)
@@ -36,9 +38,9 @@ STAGE = Stage(
     deps=(
         *MEMBER_INPUTS,
         *(paths.FUSE, paths.DISCOVERY),
-        *(paths.TRAIN, paths.VALID, paths.TEST, paths.TRIPLES, paths.CLASSIFICATION, paths.GRAPH / "denied"),
+        *(paths.TRAIN, paths.VALID, paths.TEST, *REASONER_INPUTS, paths.CLASSIFICATION),
     ),
-    params=(EvaluateSettings, CompleteSettings),
+    params=(EvaluateSettings, CompleteSettings, LogicSettings),
     outs=(paths.TOP_ANSWERS,),
     metrics=(METRICS, BY_RELATION),
     plots=(Plot(CALIBRATION, x="predicted", y="observed"), Plot(DISCOVERY, x="found", y="precision")),

@@ -8,6 +8,9 @@ from kgmill.logic.settings import LogicSettings
 from . import paths
 from .stage import Stage, load
 
+REASONER_INPUTS = (paths.TRIPLES, *(paths.GRAPH / table for table in ("schema", "denied", "disputed")))
+"""What a stage that reasons depends on, besides the vocabulary and the settings."""
+
 
 def run() -> None:
     """Write the traits, and the implied facts of the relations and entities that the owner wants completed."""
@@ -23,7 +26,7 @@ def run() -> None:
 STAGE = Stage(
     "logic",
     run,
-    deps=(paths.GRAPH, paths.VALIDATED),
+    deps=(*paths.VOCABULARY, *REASONER_INPUTS, paths.VALIDATED),
     params=(LogicSettings, CompleteSettings),
     outs=(paths.TRAITS, paths.IMPLIED),
 )

@@ -42,11 +42,13 @@ def found(root):
 
 def test_missing_facts_come_first_and_known_ones_never(towns):
     known, missing = known_and_missing()
-    inferable = [triple for triple in missing if triple[1] in ("citizen", "speaks", "spouse")]
+    inferable = [triple for triple in missing if triple[1] in ("citizen", "speaks")]
     assert found(towns) >= 0.85 * len(inferable)
     table, proposed = pq.read_table(towns / CANDIDATES), triples_of(towns / CANDIDATES)
     assert len(set(proposed)) == len(proposed) and not set(proposed) & {*known, *planted()}
     assert (np.diff(table["score"].to_numpy()) <= 0).all()
+    implied = {triple for triple in missing if triple[1] == "spouse" and triple[::-1] in known}
+    assert set(triples_of(towns / paths.IMPLIED)) == implied and not implied & set(proposed)
     assert {"score_embedding", "score_rules", "reason"} < set(table.column_names)
 
 
@@ -68,16 +70,17 @@ def test_reasons_quote_real_triples_and_true_counts(towns):
         return template[relation][:-2].replace("[X]", name[head]).replace("[Y]", name[tail])
 
     said, counts = {sentence(*triple) for triple in graph}, set()
-    for row in pq.read_table(towns / CANDIDATES).to_pylist()[:150]:
+    for row in pq.read_table(towns / CANDIDATES).to_pylist()[:100]:
         claim, because, right, made = re.fullmatch(
             r"(.+), because (.+) \(right (\d+) times of (\d+)(?:, not counting paths through hubs)?\)", row["reason"]
         ).groups()
         assert claim == sentence(row["head"], row["relation"], row["tail"])
         assert set(because.split(" and ")) <= said
-        if row["relation"] == "spouse" and because == sentence(row["tail"], "spouse", row["head"]):
+        if row["relation"] == "citizen" and " was born in " in because and because.count(" and ") == 1:
             counts.add((int(right), int(made)))
-    spouses = [triple for triple in graph if triple[1] == "spouse"]
-    assert counts == {(sum(triple[::-1] in graph for triple in spouses), len(spouses))}
+    lands = {town: land for town, relation, land in graph if relation == "in"}
+    derived = [(me, "citizen", lands[town]) for me, relation, town in graph if relation == "born" and town in lands]
+    assert (sum(triple in graph for triple in derived), len(derived)) in counts
 
 
 def test_planted_errors_are_suspects(towns):
@@ -129,10 +132,16 @@ def test_discovery_is_measured_on_the_finds_that_made_the_candidates(towns):
     assert all(scores[row["head"], row["relation"], row["tail"]] == row["score"] for row in shipped)
 
     graph = {*known_and_missing()[0], *planted()} - test
-    ranking = sorted(set(scores) - graph, key=lambda triple: -scores[triple])
-    point = next(point for point in read_json(towns, "metrics/plots/discovery.json") if point["proposed"] >= 150)
+    implied = {triple[::-1] for triple in graph if triple[1] == "spouse"} - graph
+    figures = read_json(towns, "metrics/evaluate.json")["discovery"]
+    assert (figures["implied"], figures["held_out_implied"]) == (len(implied), len(implied & test))
+    mirrored = sum(triple[1] == "spouse" and triple[::-1] in test for triple in test)
+    assert figures["sought"] == len(test - implied) - mirrored // 2 and figures["held_out"] == len(test)
+
+    ranking = sorted(set(scores) - graph - implied, key=lambda triple: -scores[triple])
+    point = next(point for point in read_json(towns, "metrics/plots/discovery.json") if point["proposed"] >= 100)
     expected = sum(triple in test for triple in ranking[: point["proposed"]])
-    assert point["found"] == pytest.approx(expected, abs=3) and expected > 50
+    assert point["found"] == pytest.approx(expected, abs=3) and expected > 30
 
 
 def test_a_reused_folder_never_gives_another_graphs_folds(tmp_path):

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from kgmill.api.settings import Settings, dotted_keys
 from kgmill.api.temporary import TemporaryFolder
 from kgmill.completion.candidates import discover
 from kgmill.completion.files import read_candidates
+from kgmill.completion.selection import Scope
 from kgmill.completion.settings import CompleteSettings
 from kgmill.completion.suspects.doubt import doubt
 from kgmill.completion.suspects.files import read_suspects
@@ -26,6 +28,8 @@ from kgmill.graph.split import split
 from kgmill.graph.tables import denied_triples
 from kgmill.graph.validation import require_valid
 from kgmill.io.files import write_parquet
+from kgmill.logic.build import build_logic
+from kgmill.logic.settings import LogicSettings
 from kgmill.models.dram.build import build_dram
 from kgmill.models.dram.settings import DramSettings
 from kgmill.models.embedding.build import build_embedding
@@ -91,6 +95,11 @@ def _steps(source: Graph, root: Path, settings: Settings, workers: Workers) -> d
     graph, parts, negatives = root / paths.GRAPH, root / paths.SPLIT, root / paths.NEGATIVES
     text, embedding, members = root / paths.TEXT, root / paths.EMBED, folders(root)
 
+    def logic() -> None:
+        scope = partial(Scope.of, settings[CompleteSettings])
+        outputs = root / paths.TRAITS, root / paths.IMPLIED
+        build_logic(graph, settings[LogicSettings], lambda vocabulary: scope(vocabulary).contains, *outputs)
+
     def pkgc() -> None:
         if not reason_to_skip(graph, settings[PkgcSettings]):
             build_negatives(graph, parts, embedding, negatives, settings[NegativesSettings])
@@ -98,12 +107,13 @@ def _steps(source: Graph, root: Path, settings: Settings, workers: Workers) -> d
 
     def candidates() -> None:
         sections = [settings[FuseSettings], settings[EmbedSettings]]
-        discover(members, settings[CompleteSettings], sections, root / paths.PARTIAL, workers)
+        discover(members, settings[CompleteSettings], sections, root / paths.PARTIAL, workers, settings[LogicSettings])
         write_parquet(root / paths.CANDIDATES, read_candidates(members.discovery, denied_triples(graph)))
 
     return {
         "subset": lambda: subset(source.folder, graph, settings[SubsetSettings]),
         "validate": lambda: require_valid(graph, settings[ValidateSettings]),
+        "logic": logic,
         "split": lambda: split(graph, parts, settings[SplitSettings]),
         "encode": lambda: build_text_vectors(graph, text, settings[EncodeSettings], workers),
         "embed": lambda: build_embedding(graph, parts, text, embedding, settings[EmbedSettings]),

@@ -12,6 +12,7 @@ from kgmill.api.temporary import TemporaryFolder
 from kgmill.errors import KgmillError
 from kgmill.graph.tables import read_table
 from kgmill.io.records import RecordFormat
+from kgmill.logic.tables import SCHEMA as IMPLIED_SCHEMA
 from kgmill.tasks import paths
 from kgmill.tasks.fuse import folders
 
@@ -34,6 +35,13 @@ class Completion:
         """The facts that the graph lacks, best first: head, relation, tail, score, each member's score, and reason."""
         self.suspects: pa.Table = read_table(folder / paths.SUSPECTS)
         """The graph's own triples and odd values, likeliest wrong first, with suspicion, reason and repair."""
+
+    @cached_property
+    def implied(self) -> pa.Table:
+        """The missing facts that follow by logic, which are no candidates: head, relation, tail, rule and reason."""
+        # A result that was saved without this file has its implied facts among its candidates.
+        path = self._folder / paths.IMPLIED
+        return read_table(path) if path.exists() else IMPLIED_SCHEMA.empty_table()
 
     def predict(self, head: str | int, relation: str | int, tail: str | int, top: int = 10) -> list["Answer"]:
         """Return the best new answers to a query whose head or tail is "?". The other parts are ids or names."""
@@ -95,6 +103,8 @@ class Completion:
 
     def __repr__(self) -> str:
         lines = [f"<kgmill.Completion: {len(self.candidates):,} candidates for {self._n_triples:,} triples>"]
+        if len(self.implied):
+            lines.append(f"  {len(self.implied):,} more missing facts follow by logic, and are in `implied`.")
         for row in self.candidates.slice(0, CANDIDATES_SHOWN).to_pylist():
             lines.append(f"  {row['score']:.2f}  {row['reason'] or '{head} {relation} {tail}'.format(**row)}")
         return "\n".join(lines)

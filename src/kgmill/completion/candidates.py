@@ -22,6 +22,8 @@ from kgmill.graph.adjacency import Floats, positions_within, to_triples, triple_
 from kgmill.graph.indexed import IndexedGraph
 from kgmill.graph.vocabulary import Vocabulary
 from kgmill.io.files import write_parquet
+from kgmill.logic.reasoner import Reasoner
+from kgmill.logic.settings import LogicSettings
 from kgmill.models.rules.reasons import Reason
 from kgmill.runtime.progress import say
 from kgmill.runtime.workers import LOCAL, Workers
@@ -38,6 +40,7 @@ def discover(
     sections: Sequence[Section],
     checkpoints: Path,
     workers: Workers = LOCAL,
+    logic: LogicSettings | None = None,
 ) -> None:
     """Find the facts that the graph is missing, and write them to `folders.discovery`.
 
@@ -47,6 +50,7 @@ def discover(
     vocabulary = ensemble.vocabulary
     scope = Scope.of(settings, vocabulary)
     triples, train, valid = map(vocabulary.read, (folders.triples, folders.part("train"), folders.part("valid")))
+    reasoner = Reasoner.of(folders.graph, logic or LogicSettings(), vocabulary, triples)
     folds = run_folds(ensemble, triples, ensemble.known(valid).contains(triples), settings, scope.entities, checkpoints)
     probabilities, has_trees = score_finds(ensemble, folds.searches, len(triples))
     found_rows = np.concatenate([found.rows.copy() for found, _ in folds.searches()])
@@ -55,7 +59,7 @@ def discover(
     extractor = ensemble.extractor(triples)
     graph = extractor.graph
     finds = _pool_folds(by_fold, graph, len(folds.files))
-    candidates = select_candidates(finds, graph, scope, settings.limit)
+    candidates = select_candidates(finds, graph, scope, settings.limit, reasoner)
     # The rerankers learnt from the training triples, so those cannot show how much they know.
     untrained = by_fold.take(~ensemble.known(train).contains(by_fold.triples))
     blends, reranker_logits = _rerank(ensemble, graph, candidates, untrained, settings)
@@ -83,8 +87,8 @@ def discover(
         "folds": len(folds.files),
         "hidden_triples_found": float(graph.known.contains(by_fold.triples).sum() / len(triples)),
         "blends": [asdict(blend) for blend in blends],
-        "one_tail": [name for relation, name in enumerate(ids) if graph.is_single_valued(relation)],
-        "one_head": [name for relation, name in enumerate(ids) if graph.is_single_valued(graph.inverse(relation))],
+        "one_tail": [name for name in ids if reasoner.traits[name].one_tail],
+        "one_head": [name for name in ids if reasoner.traits[name].one_head],
         "notes": notes,
     }
     files.MANIFEST_FORMAT.write(folder / files.MANIFEST, manifest)

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from kgmill.completion import files
+from kgmill.completion.held_out import Sought
 from kgmill.completion.selection import Finds, Scope, select_candidates, shortlist_length
 from kgmill.completion.settings import CompleteSettings, EvaluateSettings
 from kgmill.fusion.blend import Blend
@@ -18,6 +19,8 @@ from kgmill.fusion.trees import HALVES, half_of, logit
 from kgmill.graph.adjacency import Mask
 from kgmill.graph.indexed import IndexedGraph
 from kgmill.graph.tables import read_table
+from kgmill.logic.reasoner import Reasoner
+from kgmill.logic.settings import LogicSettings
 from kgmill.runtime.workers import LOCAL, Workers
 
 SCORES_IN_ALL, FEWEST_MEASURED = 10**9, 2000
@@ -37,7 +40,11 @@ class Report(NamedTuple):
 
 
 def evaluate(
-    folders: Folders, settings: EvaluateSettings, complete: CompleteSettings, workers: Workers = LOCAL
+    folders: Folders,
+    settings: EvaluateSettings,
+    complete: CompleteSettings,
+    workers: Workers = LOCAL,
+    logic: LogicSettings | None = None,
 ) -> Report:
     """Measure the stored fusion and discovery on the test triples or, if there are none, on the validation triples."""
     fusion = Fusion.load(folders, workers)
@@ -50,16 +57,16 @@ def evaluate(
 
     most = settings.triples or max(FEWEST_MEASURED, SCORES_IN_ALL // vocabulary.n_entities)
     measured = evaluate_fusion(fusion, split, read_labelled_sets(folders, vocabulary), most)
-    is_sought, n_sought = _rank_held_out(fusion.ensemble, split, complete)
+    is_sought, sought = _rank_held_out(fusion.ensemble, split, complete, logic or LogicSettings())
     notes = [] if len(split.test) else ["There are no test triples, so these are validation figures."]
     if most < len(split.held_out):
         notes.append(f"A random {most:,} of the {len(split.held_out):,} held-out triples are measured.")
-    discovery = {"sought": n_sought, **found_at(is_sought)}
+    discovery = {**sought.counts, **found_at(is_sought)}
     return Report(
-        {**measured.metrics, "discovery": discovery, "notes": notes + fusion.notes},
+        {**measured.metrics, "discovery": discovery, "notes": notes + sought.notes() + fusion.notes},
         measured.by_relation,
         measured.calibration,
-        _precision_curve(is_sought, n_sought),
+        _precision_curve(is_sought, sought.counts["sought"]),
         vocabulary.decode(measured.top_answers),
     )
 
@@ -70,8 +77,10 @@ def found_at(is_right: Mask, precisions: Sequence[int] = (95, 90, 80, 50)) -> di
     return {f"found_at_{least}": int(hits[100 * hits >= least * lengths].max(initial=0)) for least in precisions}
 
 
-def _rank_held_out(ensemble: Ensemble, split: Split, settings: CompleteSettings) -> tuple[Mask, int]:
-    """Rank discovery's own finds as if the graph lacked the held-out triples. Return which those are, and how many.
+def _rank_held_out(
+    ensemble: Ensemble, split: Split, settings: CompleteSettings, logic: LogicSettings
+) -> tuple[Mask, Sought]:
+    """Rank discovery's own finds as if the graph lacked the held-out triples. Return the hits, and what is sought.
 
     A held-out triple has the score from the fold that hid it, by trees and a blend that never saw it. So the very
     models that made the candidates are measured, and nothing is trained again.
@@ -81,8 +90,10 @@ def _rank_held_out(ensemble: Ensemble, split: Split, settings: CompleteSettings)
     finds = Finds(vocabulary.encode(table), table["score"].to_numpy())
     graph = IndexedGraph(split.graph[~held_out.contains(split.graph)], vocabulary.n_entities, vocabulary.n_relations)
     scope = Scope.of(settings, vocabulary)
-    candidates = select_candidates(finds, graph, scope, settings.limit)
-    is_sought = held_out.contains(candidates.triples)
+    reasoner = Reasoner.of(ensemble.context.folders.graph, logic, vocabulary, graph.triples)
+    candidates = select_candidates(finds, graph, scope, settings.limit, reasoner)
+    sought = Sought.among(split.held_out, reasoner, scope)
+    is_sought = sought.contains(candidates.triples)
 
     blends = [Blend(**blend) for blend in files.MANIFEST_FORMAT.read(folder / files.MANIFEST)["blends"]]
     length = shortlist_length(candidates, settings)
@@ -92,7 +103,7 @@ def _rank_held_out(ensemble: Ensemble, split: Split, settings: CompleteSettings)
         reranker_logits = ensemble.rerank(blends[half].weights, graph.to_narrow_rows(candidates.triples[own]))
         merit[own] = blends[half].logits(merit[own], reranker_logits)
     is_sought[:length] = is_sought[np.argsort(-merit, kind="stable")]
-    return is_sought, int(scope.contains(split.held_out).sum())
+    return is_sought, sought
 
 
 def _precision_curve(is_right: Mask, n_sought: int) -> Points:

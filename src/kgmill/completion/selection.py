@@ -9,6 +9,7 @@ from kgmill.graph.adjacency import Floats, Ints, Mask
 from kgmill.graph.indexed import IndexedGraph
 from kgmill.graph.lookup import EntityLookup
 from kgmill.graph.vocabulary import Triples, Vocabulary
+from kgmill.logic.reasoner import Reasoner
 
 LEAST_RERANKED_SCORE = 0.1
 FEWEST_CANDIDATES, TRIPLES_PER_CANDIDATE = 1000, 4
@@ -47,13 +48,11 @@ class Scope(NamedTuple):
         return inside
 
 
-def select_candidates(finds: Finds, graph: IndexedGraph, scope: Scope, limit: int | None) -> Finds:
-    """Return the finds that the graph lacks and could take, best first."""
+def select_candidates(finds: Finds, graph: IndexedGraph, scope: Scope, limit: int | None, reasoner: Reasoner) -> Finds:
+    """Return the finds that the graph lacks and could take, best first. `reasoner` must hold the graph's triples."""
     finds = finds.take(scope.contains(finds.triples) & ~graph.known.contains(finds.triples))
     finds = finds.take(np.argsort(-finds.scores, kind="stable"))
-    for start_column, offset in ((0, 0), (2, graph.n_relations)):
-        starts, relations = finds.triples[:, start_column], finds.triples[:, 1] + offset
-        finds = finds.take(_keep_one_value(graph, starts, relations))
+    finds = finds.take(reasoner.proposable(finds.triples))
     limit = limit or max(FEWEST_CANDIDATES, len(graph.triples) // TRIPLES_PER_CANDIDATE)
     return finds.take(np.arange(len(finds.scores)) < limit)
 
@@ -61,14 +60,3 @@ def select_candidates(finds: Finds, graph: IndexedGraph, scope: Scope, limit: in
 def shortlist_length(candidates: Finds, settings: CompleteSettings) -> int:
     """Return how many of the best candidates the rerankers see."""
     return int(np.count_nonzero(candidates.scores[: settings.shortlist] >= LEAST_RERANKED_SCORE))
-
-
-def _keep_one_value(graph: IndexedGraph, starts: Ints, relations: Ints) -> Mask:
-    """Return which ranked rows give no second value, known or better ranked, under a relation that takes one."""
-    kept = np.ones(len(starts), np.bool_)
-    for relation in filter(graph.is_single_valued, np.unique(relations).tolist()):
-        own = np.flatnonzero(relations == relation)
-        _, best = np.unique(starts[own], return_index=True)
-        kept[own] = False
-        kept[own[best]] = graph.answer_counts(relation)[starts[own[best]]] == 0
-    return kept

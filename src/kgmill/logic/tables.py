@@ -17,6 +17,9 @@ FEWEST_IN_OWN_GROUP = 200
 """A sample costs about 30 labels. A learnt rule that gives fewer facts than this shares one with its like."""
 DECLARED, OTHER_MIRRORS, OTHER_RULES = "declared rules", "other mirrors and inverses", "other learnt rules"
 
+_triple = dict.fromkeys(TRIPLE, pa.string())
+SCHEMA = pa.schema({**_triple, "rule": pa.string(), "reason": pa.string(), "support": pa.list_(pa.struct(_triple))})
+
 Triple = tuple[int, ...]
 
 
