@@ -37,14 +37,21 @@ def is_left_out(shortcuts: int, cases: int) -> bool:
     return cases >= FEWEST_CASES and 1 - lower_bound(1 - shortcuts / cases, cases) <= MOST_SHORTCUTS
 
 
-def is_usually_mirrored(both_ways: int, pairs: int) -> bool:
-    """Return whether enough of the pairs are stored both ways.
+def least_mirrored(both_ways: int, pairs: int) -> float:
+    """Return a lower bound on the share of a relation's triples that have their mirror.
 
-    A pair's two triples are one observation, so the bound is on the share of pairs. It is then turned into the share
-    of triples that have their mirror.
+    A pair's two triples are one observation, so the bound is found for the share of pairs that are stored both ways.
     """
-    share = lower_bound(both_ways / pairs, pairs) if pairs else 0.0
-    return 2 * share / (1 + share) >= LEAST_MIRRORED
+    share = lower_bound(both_ways / pairs, pairs)
+    return 2 * share / (1 + share)
+
+
+def is_usually_mirrored(share: float, by_chance: float) -> bool:
+    """Return whether enough triples have a mirror, of those that would not have one by chance.
+
+    In a dense relation most triples have a mirror, though it is not symmetric (Garlaschelli and Loffredo 2004).
+    """
+    return share > by_chance and share - by_chance >= LEAST_MIRRORED * (1 - by_chance)
 
 
 def is_confident(held: int, cases: int, independent_cases: int) -> bool:

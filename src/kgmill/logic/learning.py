@@ -19,6 +19,8 @@ from kgmill.logic.traits import End, Rule, Step, Traits
 
 LEAST_CHILDREN_PER_PARENT = 1.5
 """An acyclic relation is a hierarchy if it has so many times more distinct entities at one end than at the other."""
+MOST_PARENTS_PER_CHILD = 3
+"""A hierarchy is nearly a tree, unless its closure is stored."""
 LEAST_INNER_PARENTS = 0.2
 """This share of a hierarchy's parents must also be children."""
 
@@ -83,12 +85,20 @@ class _Learner:
             return False
         overlap, size = self._overlaps[premise, conclusion], self._sizes[premise]
         if premise == self._edges.inverse(conclusion):
-            return evidence.is_usually_mirrored(overlap.triples // 2, size - overlap.triples // 2)
-        if self._steps[premise].backwards:
-            larger = max(size, self._sizes[conclusion])
-            if evidence.lower_bound(overlap.triples / larger, overlap.entities) >= evidence.LEAST_MIRRORED:
-                return True
-        return evidence.is_confident(overlap.triples, size, overlap.entities)
+            share = evidence.least_mirrored(overlap.triples // 2, size - overlap.triples // 2)
+            return self._beats_chance(share, premise, conclusion)
+        if evidence.is_confident(overlap.triples, size, overlap.entities):
+            return True
+        share = evidence.lower_bound(overlap.triples / max(size, self._sizes[conclusion]), overlap.entities)
+        return self._steps[premise].backwards and self._beats_chance(share, premise, conclusion)
+
+    def _beats_chance(self, share: float, premise: int, conclusion: int) -> bool:
+        """Return whether a share of mirrors is far above that of a random relation with the same degrees."""
+        if share < evidence.LEAST_MIRRORED:
+            return False
+        edges, rows = self._edges, self._edges.rows(premise)
+        degrees = edges.degrees(rows[:, 0], conclusion) * edges.degrees(rows[:, 2], edges.inverse(conclusion))
+        return evidence.is_usually_mirrored(share, float(np.minimum(1, degrees / self._sizes[conclusion]).mean()))
 
     def _own_traits(self, relation: int, concluding: list[Rule], premised: list[Rule]) -> Traits:
         """Return a relation's traits, given the rules of one step that conclude it and that start from it."""
@@ -123,7 +133,7 @@ class _Learner:
             transitive="transitive" in declared or (closure is not None and closure.stored),
             stores_closure=closure.stored if closure else None,
             acyclic=acyclic,
-            broader_end=self._broader_end(relation) if acyclic else None,
+            broader_end=self._broader_end(relation, is_closed=bool(closure and closure.stored)) if acyclic else None,
             one_tail=decided("one_tail", learnt=evidence.is_rare(shape.heads_with_several, shape.heads)),
             one_head=decided("one_head", learnt=evidence.is_rare(shape.tails_with_several, shape.tails)),
             declared=tuple(sorted(declared | {trait for trait, value in stated.items() if value})),
@@ -135,11 +145,13 @@ class _Learner:
         cyclic = int(on_cycles(self._edges.rows(relation)[:, ::2]).sum())
         return evidence.is_rare(cyclic, self._shapes[relation].could_return)
 
-    def _broader_end(self, relation: int) -> End | None:
+    def _broader_end(self, relation: int, *, is_closed: bool) -> End | None:
         shape, rows = self._shapes[relation], self._edges.rows(relation)
         parents, children = sorted((shape.heads, shape.tails))
         inner = len(np.intersect1d(rows[:, 0], rows[:, 2]))
         if not inner or children < LEAST_CHILDREN_PER_PARENT * parents or inner < LEAST_INNER_PARENTS * parents:
+            return None
+        if not is_closed and len(rows) > MOST_PARENTS_PER_CHILD * children:
             return None
         return "tail" if shape.heads > shape.tails else "head"
 
