@@ -9,6 +9,7 @@ from workspaces import change, dvc, ran, releases
 
 from kgmill.extraction.packaged import packaged_folder
 from kgmill.graph.tables import read_table
+from kgmill.models.pkgc.settings import ENGLISH_ENTAILMENT
 from kgmill.models.text.pretrained import Encoder
 from kgmill.models.text.settings import DEFAULT_ENCODER
 
@@ -42,7 +43,8 @@ def assert_releases_the_hidden_facts(root):
 
 @pytest.fixture(scope="module")
 def example(tmp_path_factory):
-    Encoder(DEFAULT_ENCODER, "encode").load()
+    for name in (DEFAULT_ENCODER, ENGLISH_ENTAILMENT):
+        Encoder(name, "encode").load()
     folder = tmp_path_factory.mktemp("example")
     (folder / "sitecustomize.py").write_text(LOOPBACK_ONLY)
     kgmill("init", folder / "workspace")

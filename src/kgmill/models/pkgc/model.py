@@ -14,7 +14,8 @@ from kgmill.graph.tables import read_table
 from kgmill.graph.vocabulary import Triples, Vocabulary
 from kgmill.io.files import file_hash, write_parquet
 from kgmill.models.hardware import device, fast_dtype, load_weights, to_arrays
-from kgmill.models.pkgc.network import Network
+from kgmill.models.pkgc.network import EntailmentNetwork, Network, own_weights
+from kgmill.models.pkgc.premises import Hypothesis, PairPrompter
 from kgmill.models.pkgc.prompts import Prompter, Tokens
 from kgmill.models.pkgc.settings import PkgcSettings
 from kgmill.models.scoring import Scorer, Scores, batches
@@ -26,6 +27,8 @@ from kgmill.runtime.workers import LOCAL, Workers
 ENCODER = "encoder"
 SUPPORT = "support.parquet"
 TRIPLES_PER_SHARD = 8192
+AnyNetwork = Network | EntailmentNetwork
+AnyPrompter = Prompter | PairPrompter
 
 
 class Pkgc(Scorer):
@@ -50,7 +53,12 @@ class Pkgc(Scorer):
 
 
 def save_pkgc(
-    folder: Path, network: Network, tokenizer: Any, vocabulary: Vocabulary, support: pa.Table, manifest: dict[str, Any]
+    folder: Path,
+    network: AnyNetwork,
+    tokenizer: Any,
+    vocabulary: Vocabulary,
+    support: pa.Table,
+    manifest: dict[str, Any],
 ) -> None:
     """Write a model's folder. The fine-tuned encoder goes in a folder of its own, which transformers can load."""
     network.encoder.to(fast_dtype()).save_pretrained(folder / ENCODER)
@@ -58,7 +66,7 @@ def save_pkgc(
     write_parquet(folder / SUPPORT, support)
     sizes = {"entities": vocabulary.n_entities, "relations": vocabulary.n_relations}
     manifest = {**manifest, **sizes, "weights": _encoder_hash(folder)}
-    save_model(folder, "pkgc", to_arrays(network.own_weights()), vocabulary, manifest)
+    save_model(folder, "pkgc", to_arrays(own_weights(network)), vocabulary, manifest)
 
 
 def _encoder_hash(folder: Path) -> str | None:
@@ -67,28 +75,50 @@ def _encoder_hash(folder: Path) -> str | None:
 
 
 @lru_cache(maxsize=1)
-def load_network(folder: Path, encoder_hash: str) -> tuple[Network, Prompter]:
+def load_network(folder: Path, encoder_hash: str) -> tuple[AnyNetwork, AnyPrompter]:
     """Return a folder's network and prompter. The hash also tells a worker's cache that the model has changed."""
     if _encoder_hash(folder) != encoder_hash:
         raise KgmillError(
             f"{folder / ENCODER} does not hold the weights that this PKGC model was trained with. "
             "Restore the folder, or delete it and train again."
         )
-    settings, vocabulary = PkgcSettings(**read_manifest(folder)["settings"]), Vocabulary.load(folder)
-    tokenizer, encoder = Encoder(str(folder / ENCODER), settings.section).load(fast_dtype())
-    network = Network(encoder, vocabulary.n_relations, settings).to(device()).eval()
-    load_weights(network.own_weights(), read_arrays(folder / WEIGHTS), folder / WEIGHTS)
-    support = read_table(folder / SUPPORT)
-    return network, Prompter(tokenizer, token_limit(encoder), vocabulary, support, settings)
+    manifest, vocabulary, support = read_manifest(folder), Vocabulary.load(folder), read_table(folder / SUPPORT)
+    settings = PkgcSettings(**manifest["settings"])
+    wordings = [Hypothesis(*wording) for wording in manifest.get("hypotheses", [])]
+    source = Encoder(str(folder / ENCODER), settings.section)
+    tokenizer, encoder = source.load(fast_dtype(), head=settings.prompt == "entailment")
+    network, prompter = assemble(tokenizer, encoder, vocabulary, support, settings, wordings)
+    load_weights(own_weights(network), read_arrays(folder / WEIGHTS), folder / WEIGHTS)
+    return network.eval(), prompter
+
+
+def assemble(
+    tokenizer: Any,
+    encoder: Any,
+    vocabulary: Vocabulary,
+    support: pa.Table,
+    settings: PkgcSettings,
+    wordings: list[Hypothesis],
+) -> tuple[AnyNetwork, AnyPrompter]:
+    """Return the network around an encoder and the writer of its prompts, of the kind that `settings.prompt` names."""
+    limit = token_limit(encoder)
+    if settings.prompt == "entailment":
+        reader = EntailmentNetwork(encoder, tokenizer.sep_token_id, settings).to(device())
+        return reader, PairPrompter(tokenizer, limit, vocabulary, support, settings, wordings)
+    network = Network(encoder, vocabulary.n_relations, settings).to(device())
+    return network, Prompter(tokenizer, limit, vocabulary, support, settings)
 
 
 def _score_shard(folder: Path, encoder_hash: str, triples: Triples) -> Scores:
+    """Return each triple's logit. One that the model cannot read gets 0, which is no evidence either way."""
     network, prompter = load_network(folder, encoder_hash)
-    return score_prompts(network, prompter(triples))
+    scores, readable = np.zeros(len(triples), np.float32), prompter.can_read(triples)
+    scores[readable] = score_prompts(network, prompter(triples[readable]))
+    return scores
 
 
 @torch.no_grad()
-def score_prompts(network: Network, prompts: list[Tokens]) -> Scores:
+def score_prompts(network: AnyNetwork, prompts: list[Tokens]) -> Scores:
     """Return the network's logit for each prompt."""
     scores = np.empty(len(prompts), np.float32)
     for rows, tokens in equal_lengths(prompts):

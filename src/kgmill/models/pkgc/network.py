@@ -1,4 +1,4 @@
-"""PKGC's network: the encoder, the soft tokens and the output layer."""
+"""PKGC's two networks: an encoder with soft tokens and a new output layer, or an entailment model with its own."""
 
 from typing import Any
 
@@ -7,7 +7,8 @@ from torch import Tensor, nn
 
 from kgmill.models.pkgc.prompts import POSITIONS
 from kgmill.models.pkgc.settings import PkgcSettings
-from kgmill.models.text.pretrained import BERT_LIKE
+from kgmill.models.text.attention import BERT_LIKE, is_deberta_v3
+from kgmill.models.text.pretrained import entailment_labels
 
 INITIAL_SCALE = 0.01
 """The standard deviation of the numbers in an untrained soft token."""
@@ -26,16 +27,7 @@ class Network(nn.Module):
         nn.init.zeros_(self.output.weight)
         if encoder.config.model_type in BERT_LIKE:
             encoder.pooler = None
-            encoder.encoder.layer = encoder.encoder.layer[: settings.layers]
-            encoder.config.num_hidden_layers = len(encoder.encoder.layer)
-            # After the last attention no token affects [CLS], so the rest of that layer skips them.
-            encoder.encoder.layer[-1].attention.output.register_forward_pre_hook(
-                lambda _, inputs: tuple(states[:, :1] for states in inputs)
-            )
-
-    def own_weights(self) -> dict[str, Tensor]:
-        """Return the weights that are not the encoder's, by name."""
-        return {name: tensor for name, tensor in self.state_dict().items() if not name.startswith("encoder.")}
+        _trim(encoder, settings)
 
     def forward(self, tokens: Tensor, mask: Tensor | None = None) -> Tensor:
         """Return a logit for each row of token ids. The id −1 − i stands for soft token i."""
@@ -44,6 +36,50 @@ class Network(nn.Module):
         inputs = torch.where(tokens[..., None] < 0, soft, words)
         cls_states: Tensor = self.encoder(inputs_embeds=inputs, attention_mask=mask).last_hidden_state[:, 0]
         return (cls_states.float() * self.output.weight).sum(dim=1) + self.output.bias
+
+
+class EntailmentNetwork(nn.Module):
+    """Gives each pair log P(entailment) − log P(contradiction), with a scale and a shift that training may move."""
+
+    def __init__(self, encoder: Any, separator: int, settings: PkgcSettings) -> None:
+        super().__init__()
+        labels = entailment_labels(encoder.config)
+        assert labels, "The settings ask for this network only if the encoder has the head."
+        self.encoder, self._separator, self._labels = encoder, separator, labels
+        self.scale, self.shift = nn.Parameter(torch.ones(1)), nn.Parameter(torch.zeros(1))
+        encoder.get_input_embeddings().requires_grad_(False)
+        _trim(encoder.base_model, settings)
+
+    def forward(self, tokens: Tensor, mask: Tensor | None = None) -> Tensor:
+        """Return a logit for each row of token ids."""
+        inputs = {"input_ids": tokens, "attention_mask": mask}
+        if getattr(self.encoder.config, "type_vocab_size", 0) > 1:  # BERT marks the tokens of a pair's second half.
+            is_separator = (tokens == self._separator).long()
+            inputs["token_type_ids"] = (is_separator.cumsum(dim=1) - is_separator).clamp(max=1)
+        logits: Tensor = self.encoder(**inputs).logits.float()
+        entailment, contradiction = self._labels
+        return (logits[:, entailment] - logits[:, contradiction]) * self.scale + self.shift
+
+
+def _trim(encoder: Any, settings: PkgcSettings) -> None:
+    """Drop the layers that the settings leave out, freeze those that they keep fixed, and skip needless work."""
+    if encoder.config.model_type in BERT_LIKE:
+        encoder.encoder.layer = encoder.encoder.layer[: settings.layers]
+        encoder.config.num_hidden_layers = len(encoder.encoder.layer)
+    elif not is_deberta_v3(encoder.config):
+        return
+    layers = encoder.encoder.layer
+    if frozen := int((settings.frozen_share or 0) * len(layers)):
+        for name, parameter in encoder.named_parameters():
+            parameter.requires_grad_(name.startswith("pooler."))
+        layers[frozen:].requires_grad_(True)
+    # After the last attention no token affects [CLS], so the rest of that layer skips them.
+    layers[-1].attention.output.register_forward_pre_hook(lambda _, inputs: tuple(states[:, :1] for states in inputs))
+
+
+def own_weights(network: nn.Module) -> dict[str, Tensor]:
+    """Return a network's weights that are not its encoder's, by name."""
+    return {name: tensor for name, tensor in network.state_dict().items() if not name.startswith("encoder.")}
 
 
 def weighted_loss(logits: Tensor, correct: Tensor, per_positive: float) -> Tensor:

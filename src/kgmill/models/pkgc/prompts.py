@@ -11,8 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kgmill.errors import KgmillError
+from kgmill.graph.queries import Integers
 from kgmill.graph.vocabulary import Triples, Vocabulary
 from kgmill.graph.words import readable
+from kgmill.models.evaluation import Flags
 from kgmill.models.pkgc.settings import PkgcSettings
 from kgmill.models.pkgc.templates import templates
 from kgmill.models.text.pretrained import tokenize
@@ -47,6 +49,13 @@ def support_sentences(vocabulary: Vocabulary, attributes: pa.Table | None, kind:
     return pa.Table.from_pylist([dict(zip(SUPPORT.names, row, strict=True)) for row in sorted(rows)], SUPPORT)
 
 
+def support_rows(starts: Integers, entities: Integers, rng: np.random.Generator | None) -> Integers:
+    """Return the row of one support sentence for each entity, or -1. `starts` has each entity's first row."""
+    counts = starts[entities + 1] - starts[entities]
+    draws = rng.integers(2**31, size=entities.shape) if rng else entities
+    return np.where(counts > 0, starts[entities] + draws % np.maximum(counts, 1), -1)
+
+
 class Prompter:
     """Turns triples into prompts. A soft token's id is −1 − its row in the table of all relations' soft tokens."""
 
@@ -70,6 +79,10 @@ class Prompter:
         # Byte-level tokenizers tell a word's start by the space before it.
         return tokenize(self._tokenizer, [text and f" {text}" for text in texts], most)
 
+    def can_read(self, triples: Triples) -> Flags:
+        """Return which triples get a score, which is all of them."""
+        return np.ones(len(triples), np.bool_)
+
     def __call__(self, triples: Triples, rng: np.random.Generator | None = None) -> list[Tokens]:
         """Return each triple's prompt. An entity's support sentence is drawn with `rng`, or else is always the same."""
         entities = np.unique(triples[:, ::2]).tolist()
@@ -85,10 +98,7 @@ class Prompter:
 
     def _supports(self, pairs: Triples, names: dict[int, Tokens], rng: np.random.Generator | None) -> list[Tokens]:
         """Return, for each pair of a head and a tail, one sentence about each of them that has any."""
-        starts = self._support_starts[pairs]
-        counts = self._support_starts[pairs + 1] - starts
-        draws = rng.integers(2**31, size=pairs.shape) if rng else pairs
-        rows = np.where(counts > 0, starts + draws % np.maximum(counts, 1), -1)
+        rows = support_rows(self._support_starts, pairs, rng)
         needed = np.unique(rows[rows >= 0])
         entities, before, after = self._support.take(needed).to_pydict().values()
         most = self._settings.support_tokens

@@ -4,8 +4,10 @@ from typing import ClassVar, Literal
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from kgmill.models.text.settings import DEFAULT_ENCODER
 from kgmill.settings import Section
+
+ENGLISH_ENTAILMENT = "cross-encoder/nli-deberta-v3-xsmall"
+MULTILINGUAL_ENTAILMENT = "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli"
 
 
 class NegativesSettings(Section):
@@ -32,28 +34,31 @@ class PkgcSettings(Section):
 
     enabled: bool = True
     """False skips the model."""
-    encoder: str = Field(DEFAULT_ENCODER, min_length=1)
-    """A Hugging Face encoder's name, NAME@REVISION, or folder."""
+    encoder: str | None = Field(None, min_length=1)
+    """A Hugging Face encoder's name, NAME@REVISION, or folder. Null is an entailment model for the text's language."""
     layers: int | None = Field(None, ge=1)
     """Keep only the first layers of a BERT or RoBERTa encoder. Null keeps them all."""
-    prompt: Literal["template", "concatenation"] = "template"
-    """`concatenation` is the KG-BERT baseline: three labels, with no template, soft tokens or support."""
+    frozen_share: float | None = Field(None, ge=0, le=1)
+    """The share of the layers, from the first, that training leaves as they are. Null is 0.5 for `entailment`, or 0."""
+    prompt: Literal["entailment", "template", "concatenation"] | None = None
+    """`entailment` asks an entailment model whether an entity's text implies the triple. `template` is the paper's
+    prompt. `concatenation` is the KG-BERT baseline. Null is `entailment` if the encoder can, and else `template`."""
     templates: dict[str, str] = Field(default_factory=dict)
     """Templates by relation id, such as {P108: "[X] works for [Y] ."}. They override the source's and the derived."""
     soft_tokens: int = Field(1, ge=0, le=8)
-    """Learned tokens in each of a relation's six positions."""
+    """Learned tokens in each of a relation's six positions, in the `template` prompt."""
     support: Literal["definition", "attribute", "none"] = "definition"
     """What a prompt says about each entity before the triple."""
     support_tokens: int = Field(24, ge=1, le=256)
     """The most tokens of each entity's definition or attribute."""
-    steps: int | None = Field(None, ge=1)
-    """The most training steps. Null follows the graph's size, up to 1,500. Validation can stop training sooner."""
+    steps: int | None = Field(None, ge=0)
+    """The most training steps. Null follows the graph's size. Validation can stop training sooner."""
     patience: int = Field(2, ge=1)
     """Validation checks in a row without a gain, after which training stops."""
     batch_size: int = Field(32, ge=2, le=65536)
     """Triples per step, true and false, over all processes."""
-    learning_rate: float = Field(2e-4, gt=0)
-    """The encoder's highest step size. A larger encoder needs a much smaller one."""
+    learning_rate: float | None = Field(None, gt=0)
+    """The encoder's highest step size. Null is 5e-5 for `entailment`, or 2e-4. A large encoder needs far less."""
     prompt_learning_rate: float = Field(2e-3, gt=0)
     """The highest step size of the soft tokens and the output layer."""
     dropout: bool = False

@@ -16,22 +16,22 @@ from accelerate import Accelerator
 from kgmill.graph.queries import Integers
 from kgmill.graph.vocabulary import Vocabulary
 from kgmill.models.hardware import autocast, device
-from kgmill.models.pkgc.model import Pkgc, save_pkgc, score_prompts
+from kgmill.models.pkgc.defaults import chosen_encoder, with_defaults
+from kgmill.models.pkgc.model import AnyNetwork, AnyPrompter, Pkgc, assemble, save_pkgc, score_prompts
 from kgmill.models.pkgc.negatives import Examples
-from kgmill.models.pkgc.network import Network, weighted_loss
-from kgmill.models.pkgc.prompts import Prompter, Tokens, support_sentences
+from kgmill.models.pkgc.network import weighted_loss
+from kgmill.models.pkgc.premises import hypotheses
+from kgmill.models.pkgc.prompts import Tokens, support_sentences
 from kgmill.models.pkgc.settings import PkgcSettings
 from kgmill.models.scoring import batches
-from kgmill.models.text.pretrained import Encoder, pad, token_limit
+from kgmill.models.text.language import is_english
+from kgmill.models.text.pretrained import Encoder, pad
 from kgmill.models.training import Schedule, adam, set_rates, validation_curve
 from kgmill.runtime.progress import track
 from kgmill.runtime.workers import LOCAL, cores
 
 BATCHES_SORTED_TOGETHER = 32
 """This many batches' prompts are sorted by length at a time, so that a batch needs little padding."""
-POSITIVES_PER_STEP = 50
-STEPS = (10, 1500)
-"""Within these bounds, the default is one step for every POSITIVES_PER_STEP true triples."""
 FEWEST_ROUNDS = 4
 MOST_STEPS_PER_ROUND = 2000
 VALIDATION_TRIPLES_PER_STEP = 4
@@ -90,14 +90,27 @@ def _train_as_one_of_many(job: Job, meeting: Path, rank: int) -> None:
 
 
 def _train(job: Job) -> None:
-    settings, accelerator = job.settings, Accelerator(cpu=device().type == "cpu")
-    source = Encoder(settings.encoder, settings.section)
-    torch.manual_seed(settings.seed)
+    accelerator, english = Accelerator(cpu=device().type == "cpu"), is_english(job.vocabulary)
+    source = Encoder(chosen_encoder(job.settings, english), job.settings.section)
+    torch.manual_seed(job.settings.seed)
     with accelerator.main_process_first():
-        tokenizer, encoder = source.load()
-    network = Network(encoder, job.vocabulary.n_relations, settings).to(device())
-    prompter = Prompter(tokenizer, token_limit(encoder), job.vocabulary, job.support, settings)
-    steps = settings.steps or int(np.clip(len(job.train.positives) / POSITIVES_PER_STEP, *STEPS))
+        tokenizer, encoder = source.load(head=job.settings.prompt in (None, "entailment"))
+    settings = with_defaults(job.settings, source.source, encoder.config, len(job.train.positives))
+    wordings = []
+    if settings.prompt == "entailment":
+        wordings = hypotheses(job.vocabulary, job.train.positives, settings.templates, english)
+    network, prompter = assemble(tokenizer, encoder, job.vocabulary, job.support, settings, wordings)
+    curve = _tune(job, settings, network, prompter, accelerator) if settings.steps else []
+    if accelerator.is_main_process:
+        manifest = {"encoder": source.identity(), "settings": settings.model_dump(), "validation": curve}
+        save_pkgc(job.folder, network, tokenizer, job.vocabulary, job.support, manifest | {"hypotheses": wordings})
+
+
+def _tune(
+    job: Job, settings: PkgcSettings, network: AnyNetwork, prompter: AnyPrompter, accelerator: Accelerator
+) -> list[dict[str, float]]:
+    """Train the network in place, and return its validation curve."""
+    steps = settings.steps or 0
     rounds = batches(steps, min(math.ceil(steps / FEWEST_ROUNDS), MOST_STEPS_PER_ROUND))
 
     # A weight that the loss never reaches, such as a pooler's, would stall the other processes.
@@ -105,8 +118,8 @@ def _train(job: Job) -> None:
     for parameter in network.parameters():
         parameter.requires_grad_(parameter.grad is not None)
     weights = {name: parameter for name, parameter in network.named_parameters() if parameter.requires_grad}
-    new = [network.soft_tokens, *network.output.parameters()]
-    pretrained = [parameter for parameter in encoder.parameters() if parameter.requires_grad]
+    new = [parameter for name, parameter in weights.items() if not name.startswith("encoder.")]
+    pretrained = [parameter for name, parameter in weights.items() if name.startswith("encoder.")]
     optimiser, optimiser_state = adam(
         [{"params": pretrained, "peak": settings.learning_rate}, {"params": new, "peak": settings.prompt_learning_rate}]
     )
@@ -140,17 +153,13 @@ def _train(job: Job) -> None:
     schedule = Schedule(settings.section, len(rounds), settings.seed, settings.patience, job.checkpoints, is_main)
     validate = partial(log_likelihood, job.valid) if job.valid and len(job.valid.positives) else None
     history = schedule.run(weights, optimiser_state, train_round, validate)
-    if is_main:
-        curve = validation_curve(rounds, history, "step", "log_likelihood")
-        chosen = settings.model_dump() | {"steps": steps}
-        manifest = {"encoder": source.identity(), "settings": chosen, "validation": curve}
-        save_pkgc(job.folder, network, tokenizer, job.vocabulary, job.support, manifest)
+    return validation_curve(rounds, history, "step", "log_likelihood")
 
 
 class BatchStream:
     """Gives the batch of any step. A true triple stays beside its negatives, among prompts of a similar length."""
 
-    def __init__(self, examples: Examples, prompter: Prompter, settings: PkgcSettings) -> None:
+    def __init__(self, examples: Examples, prompter: AnyPrompter, settings: PkgcSettings) -> None:
         self._examples, self._prompter, self._settings = examples, prompter, settings
         self._size = settings.batch_size * BATCHES_SORTED_TOGETHER
         self._positives = math.ceil(self._size / (1 + examples.per_positive))

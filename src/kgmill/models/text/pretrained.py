@@ -15,12 +15,11 @@ from kgmill.errors import KgmillError
 from kgmill.graph.queries import Integers
 from kgmill.io.files import file_hash
 from kgmill.models.hardware import device
+from kgmill.models.text.attention import speed_up_attention
 
 TOKENS_AT_ONCE = 2048
 LONGEST_TOKEN = 50
 """No token has more characters than this, so a huge text can be cut before the tokenizer reads it."""
-BERT_LIKE = ("bert", "camembert", "electra", "roberta", "xlm-roberta")
-"""Encoders whose layers are laid out as BERT's are. Others work too, without the shortcuts."""
 
 
 @dataclass(frozen=True)
@@ -32,13 +31,16 @@ class Encoder:
     stage: str
     """The section of the settings that named it."""
 
-    def load(self, dtype: torch.dtype = torch.float32) -> tuple[Any, Any]:
-        """Return the tokenizer, and the model in evaluation mode. No code from the model's repository runs."""
+    def load(self, dtype: torch.dtype = torch.float32, head: bool = False) -> tuple[Any, Any]:
+        """Return the tokenizer, and the model in evaluation mode. No code from the model's repository runs.
+
+        With `head`, an entailment model keeps its head. Any other model is the bare encoder.
+        """
         failure = None
         switch = "language_model" if self.stage == "dram" else "enabled"
         for cached in (True, False):
             try:
-                return self._read(dtype, cached)
+                return self._read(dtype, head, cached)
             except Exception as error:  # The hub, its HTTP client and each file's reader raise their own.
                 failure = str(error).strip().partition("\n")[0]
         raise KgmillError(
@@ -47,23 +49,23 @@ class Encoder:
             f"safetensors weights, or turn this use of text off with {self.stage}.{switch}: false."
         )
 
-    def _read(self, dtype: torch.dtype, cached: bool) -> tuple[Any, Any]:
+    def _read(self, dtype: torch.dtype, head: bool, cached: bool) -> tuple[Any, Any]:
         import transformers
 
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         name, revision = self._name_and_revision()
         options = {"revision": revision, "local_files_only": cached, "trust_remote_code": False}
-        model, report = transformers.AutoModel.from_pretrained(
+        head = head and bool(entailment_labels(transformers.AutoConfig.from_pretrained(name, **options)))
+        family = transformers.AutoModelForSequenceClassification if head else transformers.AutoModel
+        model, report = family.from_pretrained(
             name, use_safetensors=True, dtype=dtype, output_loading_info=True, ignore_mismatched_sizes=True, **options
         )
         tokenizer = transformers.AutoTokenizer.from_pretrained(name, **options)
         _check_weights(model, report)
         _check_tokenizer(model, tokenizer)
-        if device().type == "cpu" and model.config.model_type in BERT_LIKE:
-            transformers.AttentionInterface.register("short", _short_attention)
-            transformers.AttentionMaskInterface.register("short", transformers.masking_utils.eager_mask)
-            model.set_attn_implementation("short")
+        if device().type == "cpu":
+            speed_up_attention(model)
         return tokenizer, model.to(device()).eval()
 
     def _name_and_revision(self) -> tuple[str, str | None]:
@@ -92,13 +94,16 @@ class Encoder:
 def _check_weights(model: Any, report: dict[str, Any]) -> None:
     """Refuse weights that do not fit the configuration. transformers would make up or drop what does not fit.
 
-    The pooler may be missing, and a task's head may be present, because neither is used.
+    A bare encoder's pooler may be missing, and a task's head may be present, because neither is used.
     """
-    if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
+    encoder = model.base_model
+    if missing := sorted(
+        key for key in report["missing_keys"] if model is not encoder or not key.startswith("pooler.")
+    ):
         raise ValueError(f"its weights lack {missing[0]}")
     if misshapen := sorted(key for key, *_ in report["mismatched_keys"]):
         raise ValueError(f"its weight {misshapen[0]} does not have the shape that its config.json describes")
-    parts, buffers = dict(model.named_children()), dict(model.named_buffers())
+    parts, buffers = dict(encoder.named_children()), dict(encoder.named_buffers())
     for stored_key in sorted(report["unexpected_keys"]):
         key = stored_key.removeprefix(f"{model.base_model_prefix}.")
         if key.partition(".")[0] in parts and key not in buffers:
@@ -115,13 +120,11 @@ def _check_tokenizer(model: Any, tokenizer: Any) -> None:
         raise ValueError(f"its tokenizer has {len(tokenizer):,} tokens, and its weights have only {n_vectors:,}")
 
 
-def _short_attention(
-    _: Any, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scaling: float, dropout: float, **__: Any
-) -> tuple[Tensor, None]:
-    """Compute plain attention, which on a CPU and short inputs is much faster than PyTorch's fused kernel."""
-    logits = (query @ key.transpose(2, 3)).float().mul_(scaling)
-    weights = (logits if mask is None else logits.add_(mask)).softmax(dim=3).to(value.dtype)
-    return (torch.nn.functional.dropout(weights, dropout) @ value).transpose(1, 2), None
+def entailment_labels(config: Any) -> tuple[int, int] | None:
+    """Return the outputs of a model's head that mean entailment and its opposite, if it has such a head."""
+    outputs = {str(label).lower(): int(output) for output, label in (config.id2label or {}).items()}
+    opposite = outputs.get("contradiction", outputs.get("not_entailment"))
+    return (outputs["entailment"], opposite) if "entailment" in outputs and opposite is not None else None
 
 
 def tokenize(tokenizer: Any, texts: Sequence[str], most: int, special: bool = False) -> list[list[int]]:

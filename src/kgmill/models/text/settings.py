@@ -8,11 +8,17 @@ from pydantic import Field
 from kgmill.settings import Section
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
-def encoder_folder(source: str) -> list[str]:
+def default_encoder(english: bool) -> str:
+    """Return the encoder that a null setting stands for."""
+    return DEFAULT_ENCODER if english else MULTILINGUAL_ENCODER
+
+
+def encoder_folder(source: str | None) -> list[str]:
     """Return the encoder's folder, if the setting names one, so that a change in its files can be noticed."""
-    return [source] if Path(source).is_dir() else []
+    return [source] if source and Path(source).is_dir() else []
 
 
 class EncodeSettings(Section):
