@@ -21,12 +21,18 @@ DEFAULT_PORT = 4200
 
 
 def run(
-    workspace: Path | str = ".", stage: str | None = None, *, accept_drift: bool = False, keep_sources: bool = False
+    workspace: Path | str = ".",
+    stage: str | None = None,
+    *,
+    accept_drift: bool = False,
+    keep_sources: bool = False,
+    accept_changes: bool = False,
 ) -> RunResult:
     """Run the flow up to `stage`. A stage's failure is in the result; bad settings raise `KgmillError`.
 
     `accept_drift` lets this one run release a graph that has drifted. `keep_sources` carries on with the graph
-    that was last extracted, though its sources have changed.
+    that was last extracted, though its sources have changed. `accept_changes` lets through what has changed since
+    the last pass, without labels for it.
     """
     root = Path(workspace).absolute()
     with ExitStack() as stack:
@@ -41,7 +47,7 @@ def run(
             from .pipeline import pipeline
 
         try:
-            state = pipeline(str(root), stage, accept_drift, keep_sources, return_state=True)
+            state = pipeline(str(root), stage, accept_drift, keep_sources, accept_changes, return_state=True)
         except PrefectHTTPStatusError as error:
             with _reporting_failure(root):
                 check_disk(root)

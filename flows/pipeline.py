@@ -11,8 +11,8 @@ from prefect.task_runners import ThreadPoolTaskRunner
 
 from kgmill.errors import Exit, KgmillError
 from kgmill.runtime.progress import with_bar
+from kgmill.tasks.changes import ACCEPT_CHANGES, ACCEPT_DRIFT
 from kgmill.tasks.fingerprint import KEEP_SOURCES
-from kgmill.tasks.release import ACCEPT_DRIFT
 from kgmill.tasks.run_report import IN_FLOW, run_end, write_report
 from kgmill.web.report.headline import RunEnd
 from kgmill.workspace.files import refresh
@@ -44,11 +44,15 @@ class _Progress:
 # One stage runs at a time, because each uses every core.
 @flow(name="kgmill", task_runner=ThreadPoolTaskRunner(max_workers=1), persist_result=False)
 def pipeline(
-    workspace: str, stage: str | None = None, accept_drift: bool = False, keep_sources: bool = False
+    workspace: str,
+    stage: str | None = None,
+    accept_drift: bool = False,
+    keep_sources: bool = False,
+    accept_changes: bool = False,
 ) -> State[RunResult]:
     """Bring a workspace up to date, as far as `stage`."""
     root = Path(workspace)
-    flags = {ACCEPT_DRIFT: accept_drift, KEEP_SOURCES: keep_sources, IN_FLOW: True}
+    flags = {ACCEPT_DRIFT: accept_drift, ACCEPT_CHANGES: accept_changes, KEEP_SOURCES: keep_sources, IN_FLOW: True}
     options = {variable: "1" if is_set else "" for variable, is_set in flags.items()}
     try:
         with run_lock(root) as lock, Launcher(root, lock, options) as launcher:
@@ -90,7 +94,8 @@ def _update(launcher: Launcher, target: str | None, progress: _Progress) -> None
     progress.stage = None
     graph = read_graph(launcher.root)
     wanted = graph.upstream(target)
-    stale = graph.downstream(graph.changed - {"fingerprint"})
+    # `changes` always runs, but what the models take from it is always the same.
+    stale = [*graph.downstream(graph.changed - {"fingerprint", "changes"}), "changes"]
     if launcher.options[KEEP_SOURCES] and "extract" in stale:
         raise KgmillError("--keep-sources needs the last extraction, but its settings, code or files have changed.")
 

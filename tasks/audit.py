@@ -29,6 +29,7 @@ def audit_paths(root: Path = Path()) -> AuditPaths:
         suspects=root / paths.DOUBTS,
         top_answers=root / paths.TOP_ANSWERS,
         downloads=root / paths.DOWNLOADS,
+        baseline=root / paths.BASELINE,
     )
 
 

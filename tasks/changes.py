@@ -1,8 +1,29 @@
 """Compare the graph with the last pass, and stop a change that looks wrong before anything trains on it."""
 
+import os
 from pathlib import Path
 
+from kgmill.audit.settings import AuditSettings
+from kgmill.errors import AwaitingLabelsError, BlockedError
+from kgmill.io.files import write_json
+from kgmill.runtime.progress import say
+
 from . import paths
+from .audit import audit_paths
+from .stage import Stage, is_experiment, load
+
+ACCEPT_CHANGES = "KGMILL_ACCEPT_CHANGES"
+ACCEPT_DRIFT = "KGMILL_ACCEPT_DRIFT"
+"""It accepts removals here, and any change of size in the stage `release`."""
+
+
+def run() -> None:
+    """Check what changed, and end the run unless it passes."""
+    if is_experiment():
+        say("An experiment releases nothing, so what changed is not checked.")
+    else:
+        _require_a_pass()
+    write_json(paths.CHANGES_PASSED, {"passed": True})
 
 
 def last_pass() -> Path | None:
@@ -19,3 +40,28 @@ def last_pass() -> Path | None:
         replace_baseline(paths.BASELINE, lambda out: write_audited_graph(release, out))
     baseline = Baseline.load(paths.BASELINE)
     return baseline.graph if baseline else None
+
+
+def note_pass() -> None:
+    """Make the workspace's graph the one that later runs are compared with."""
+    from kgmill.audit.change_gate import move_baseline
+
+    move_baseline(audit_paths(), paths.CHANGES)
+
+
+def _require_a_pass() -> None:
+    from kgmill.audit.change_gate import Accept, gate_changes
+
+    last_pass()
+    accept: Accept = "removals" if os.environ.get(ACCEPT_DRIFT) else "nothing"
+    accept = "everything" if os.environ.get(ACCEPT_CHANGES) else accept
+    outcome = gate_changes(audit_paths(), load(AuditSettings), paths.CHANGES, accept)
+    outcome.save(paths.CHANGES)
+    if outcome.verdict != "pass":
+        stop = AwaitingLabelsError if outcome.verdict == "needs_labels" else BlockedError
+        raise stop(f"{outcome.summary}\n{outcome.next_step}")
+    say(outcome.summary)
+
+
+# It always runs, since its verdict rests on the baseline and the labels, and must never come from the cache.
+STAGE = Stage("changes", run, deps=(paths.GRAPH, paths.VALIDATED), outs=(paths.CHANGES,), always=True)

@@ -16,7 +16,7 @@ def run() -> None:
 STAGE = Stage(
     "encode",
     run,
-    deps=(*paths.VOCABULARY, paths.VALIDATED),
+    deps=(*paths.VOCABULARY, paths.VALIDATED, paths.CHANGES_PASSED),
     params=(EncodeSettings,),
     outs=(paths.TEXT,),
     external=lambda: encoder_folder(load(EncodeSettings).encoder),

@@ -12,7 +12,7 @@ from .stage import ClusterSettings, NotifySettings, Stage, read_params
 
 GROUPS = {
     "sources": ("fingerprint",),
-    "graph": ("extract", "subset", "validate", "logic", "split", "encode"),
+    "graph": ("extract", "subset", "validate", "logic", "changes", "split", "encode"),
     "models": ("embed", "negatives", "pkgc", "dram", "fuse"),
     "facts": ("discover", "evaluate", "complete", "doubt", "suspects", "label_free"),
     "gate": ("audit", "report", "release"),

@@ -17,6 +17,7 @@ from kgmill.release.store import ReleaseStore
 from kgmill.runtime.progress import say, warn
 
 from . import paths
+from .changes import ACCEPT_CHANGES, ACCEPT_DRIFT, note_pass
 from .report import DETAILS
 from .stage import Stage, is_experiment, load
 
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
     from kgmill.labels.store import Triple
     from kgmill.release.rejections import FileOracle
 
-ACCEPT_DRIFT = "KGMILL_ACCEPT_DRIFT"
 MODELS = (paths.TEXT, paths.EMBED, paths.PKGC, paths.DRAM, paths.FUSE)
 LIBRARIES = ("kgmill", "duckdb", "lightgbm", "numpy", "pyarrow", "pykeen", "torch", "transformers")
 """A manifest records the versions of these, since they shape a release's content."""
@@ -53,9 +53,10 @@ def run() -> None:
 
     hasher = Hasher(paths.HASHES)
     inputs = ReleaseInputs(paths.GRAPH, paths.AUDIT, paths.LABELS, _report_copy, _provenance, _file_oracle(hasher))
-    accept_drift = bool(os.environ.get(ACCEPT_DRIFT))
+    accept_drift = bool(os.environ.get(ACCEPT_DRIFT) or os.environ.get(ACCEPT_CHANGES))
     publication = publish(inputs, release_store(), load(ReleaseSettings), hasher, accept_drift)
     PUBLICATION_FORMAT.write(PUBLICATION, publication.model_dump(mode="json"))
+    note_pass()
     release = paths.RELEASES / publication.record.name
     if publication.is_new:
         say(f"Published {release}, with {sum(publication.record.triples.values()):,} triples.")
@@ -128,7 +129,7 @@ def _provenance() -> dict[str, Any]:
 STAGE = Stage(
     "release",
     run,
-    deps=(paths.GRAPH, paths.AUDIT, DETAILS, *MODELS),
+    deps=(paths.GRAPH, paths.CHANGES, paths.AUDIT, DETAILS, *MODELS),
     params=(ReleaseSettings,),
     outs=(paths.RELEASED,),
     always=True,

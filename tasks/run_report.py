@@ -9,8 +9,9 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
+from kgmill.audit.change_outcome import ChangeOutcome
 from kgmill.audit.outcome import Outcome
-from kgmill.errors import INTERRUPTED, Exit, KgmillError
+from kgmill.errors import INTERRUPTED, AwaitingLabelsError, BlockedError, Exit, KgmillError
 from kgmill.extraction.settings import ExtractSettings
 from kgmill.io.files import write_text
 from kgmill.io.records import RecordFormat
@@ -63,9 +64,11 @@ def report_failure(root: Path, error: BaseException) -> None:
 
 def run_end(root: Path, finished: Collection[str], stage: str | None, error: BaseException | None) -> RunEnd:
     """Describe a run that got through the `finished` stages and ended in `stage`, with an error or without."""
-    outcome = publication = None
+    outcome = publication = changes = None
     # Plain DVC can run one stage alone, so what the earlier ones write may be absent.
     with suppress(KgmillError, OSError):
+        if stage == "changes" and isinstance(error, AwaitingLabelsError | BlockedError):
+            changes = ChangeOutcome.load(root / paths.CHANGES)
         outcome = Outcome.load(root / paths.AUDIT) if "audit" in finished else None
         if "release" in finished:
             publication = Publication.model_validate(PUBLICATION_FORMAT.read(root / PUBLICATION))
@@ -74,6 +77,7 @@ def run_end(root: Path, finished: Collection[str], stage: str | None, error: Bas
         stage=stage,
         error=without_secrets(_message(error)) if error else None,
         outcome=outcome,
+        changes=changes,
         publication=publication,
         has_details="report" in finished,
         is_experiment=is_experiment(),

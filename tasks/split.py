@@ -20,7 +20,7 @@ def run() -> None:
 STAGE = Stage(
     "split",
     run,
-    deps=(paths.TRIPLES, paths.CLASSIFICATION, paths.VALIDATED),
+    deps=(paths.TRIPLES, paths.CLASSIFICATION, paths.VALIDATED, paths.CHANGES_PASSED),
     params=(SplitSettings,),
     outs=(paths.SPLIT,),
     metrics=(METRICS,),

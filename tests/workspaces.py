@@ -73,10 +73,10 @@ def git(root, *arguments):
 
 
 def ran(done):
-    """The stages that really ran under `kgmill run` or `dvc repro`, but for the two that always do."""
+    """The stages that really ran under `kgmill run` or `dvc repro`, but for the three that always do."""
     names = re.findall(r"^Running stage '(.+)':", done.stdout, re.M)
     names += re.findall(r"^\[(.+)\]\n(?!  reused)", done.stderr, re.M)
-    return set(names) - {"fingerprint", "release"}
+    return set(names) - {"fingerprint", "changes", "release"}
 
 
 def artifacts(root):

@@ -3,6 +3,7 @@
 import json
 
 from commands import kgmill
+from reports import report_of
 from workspaces import change, dvc, false_triples, most_of, ran, releases, world, write_tsv
 
 
@@ -26,7 +27,14 @@ def test_a_bad_source_is_blocked_and_the_audited_graph_can_be_kept(workspace):
     assert "extract" in status(workspace)["stale"]
     assert ran(kgmill("run", "--keep-sources", cwd=workspace)) == set()
 
-    assert "labels restart" in kgmill("run", cwd=workspace, expect=3).stdout
+    blocked = kgmill("run", cwd=workspace, expect=3)
+    assert "`knows`: 300 triples were added" in blocked.stdout
+    assert not ran(blocked) & {"split", "embed"}
+    report_of(workspace).says(3, "bad", "a change looks wrong", "300 triples were added", "--accept-changes")
+    assert "--accept-changes" in status(workspace)["next_step"]
+
+    # Accepting a change never overrides the audit.
+    assert "labels restart" in kgmill("run", "--accept-changes", cwd=workspace, expect=3).stdout
     assert "Release blocked" in (workspace / "reports/index.html").read_text()
     assert releases(workspace) == (["0001"], "0001")
     assert status(workspace)["verdict"] == "fail"

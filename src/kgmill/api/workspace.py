@@ -54,11 +54,20 @@ class Workspace:
         )
         return cls(root)
 
-    def run(self, stage: str | None = None, *, accept_drift: bool = False, keep_sources: bool = False) -> "RunResult":
+    def run(
+        self,
+        stage: str | None = None,
+        *,
+        accept_drift: bool = False,
+        keep_sources: bool = False,
+        accept_changes: bool = False,
+    ) -> "RunResult":
         """Run the pipeline, or only as far as `stage`, as `kgmill run` does. The result says how the run ended."""
         from kgmill.flows.launch import run
 
-        result: RunResult = run(self.folder, stage, accept_drift=accept_drift, keep_sources=keep_sources)
+        result: RunResult = run(
+            self.folder, stage, accept_drift=accept_drift, keep_sources=keep_sources, accept_changes=accept_changes
+        )
         return result
 
     def status(self) -> "Status":

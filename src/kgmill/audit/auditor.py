@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from kgmill.audit.change_outcome import ChangeCheck
+from kgmill.audit.changes.samples import ChangeSamples, SliceSample, examined_triples, latest_check
 from kgmill.audit.findings import Purpose, Samples
 from kgmill.audit.history.additions import Curator
 from kgmill.audit.history.attempts import AttemptHistory, UnchangedError
@@ -81,7 +83,20 @@ class Auditor:
             surveys |= {"top answers": top_answers} if top_answers else {}
         rounds = [self._frozen(event) for event in self.ledger.distinct(Opening)]
         failed = self._history.failure is not None
-        return Samples(self.oracle, self._history.rule, frames, deleted.labels, failed, surveys, rounds)
+        rule, examined = self._history.rule, frozenset(examined_triples(self.ledger))
+        return Samples(self.oracle, rule, frames, deleted.labels, failed, surveys, rounds, self.changes, examined)
+
+    @cached_property
+    def changes(self) -> ChangeSamples | None:
+        """Return the slices' samples, if the last run on this graph held or blocked a change."""
+        check = self._change_check
+        if not check or check.body.verdict == "pass":
+            return None
+        return ChangeSamples(SliceSample.recorded(check), self.oracle)
+
+    def withheld_so_far(self) -> pa.Table:
+        """Return the triples found wrong, without running the graph's gates."""
+        return self._curator.withheld(self._curator.found_wrong(examined_triples(self.ledger)))
 
     def review(self, may_open: bool = True) -> Review:
         """Run every gate on the labels so far, and record the results. The first round opens once the graph passes."""
@@ -100,6 +115,7 @@ class Auditor:
             rounds=rounds,
             additions=additions,
             withheld=self._curator.withheld(wrong),
+            changes=self._change_check.body if self._change_check else None,
         )
 
     def conclusion(self) -> Outcome:
@@ -108,7 +124,8 @@ class Auditor:
 
     def bring_up_to_date(self) -> None:
         """Record the samples before anyone sees them, and open the first round if its time has come."""
-        self.review()
+        if not self.changes:  # The graph's own gates wait for a change to pass, so that undoing it leaves no mark.
+            self.review()
 
     def new_round(self) -> int:
         """Open a round on the unreleased candidates, which closes any that is open, and return their number."""
@@ -140,6 +157,10 @@ class Auditor:
             as_before = query(self._db, _AS_SPELT_BEFORE, triples=self._triples, renamed=renamed)
             hashes.append(whole_graph(as_before).censuses[BASE].hash)
         return all(AttemptHistory.of(self.ledger, each, self.settings, self.oracle).may_restart for each in hashes)
+
+    @cached_property
+    def _change_check(self) -> Event[ChangeCheck] | None:
+        return latest_check(self.ledger, self.paths) if self.settings.changes.enabled else None
 
     @cached_property
     def _versions(self) -> Versions | None:

@@ -7,12 +7,13 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 
+from kgmill.audit.changes.samples import ChangeSamples
 from kgmill.audit.coding import coded_labels
 from kgmill.audit.history.frames import Frame
 from kgmill.audit.history.ledger import DEPARTED, ESTIMATE
 from kgmill.audit.history.rounds import FrozenRound, RoundState
 from kgmill.audit.sampling.ordering import as_table, texts
-from kgmill.audit.statistics import Verdict
+from kgmill.audit.statistics import WORST_FIRST, Verdict
 from kgmill.audit.statistics.gate import UNLABELLED, Decision, GateRule, Labels, decide
 from kgmill.audit.surveys import Estimation, Survey
 from kgmill.labels.oracles import Oracle
@@ -20,9 +21,8 @@ from kgmill.labels.store import Triple
 
 SHEET_SIZE = 100
 """How many tasks a sheet has for each purpose."""
-WORST_FIRST: list[Verdict] = ["fail", "inconclusive", "needs_labels", "pass"]
 
-Purpose = Literal["release", "additions", "estimate", "top answers", "second opinion"]
+Purpose = Literal["changes", "release", "additions", "estimate", "top answers", "second opinion"]
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,10 @@ class Samples:
     """Whether a failure is on record, which no label can change."""
     surveys: dict[Purpose, Survey]
     rounds: list[FrozenRound]
+    changes: ChangeSamples | None = None
+    """The slices of a change that the last run held or blocked. Until a run lets it through, nothing else is asked."""
+    examined_changes: frozenset[Triple] = frozenset()
+    """The triples whose labels the gate on what changed has ever used."""
 
     def decisions(self) -> list[Decision]:
         """Return the decision of each of the graph's own gates."""
@@ -77,7 +81,7 @@ class Samples:
 
     def examined(self) -> set[Triple]:
         """Return the triples whose labels a gate, a round or an estimate uses."""
-        triples: set[Triple] = set()
+        triples = set(self.examined_changes)
         for frame, decision in zip(self.frames, self.decisions(), strict=True):
             triples.update(frame.order[: decision.used])
         return triples.union(
@@ -87,6 +91,8 @@ class Samples:
 
     def gate_work(self) -> Work | None:
         """Return the work for the graph's gates while they are undecided, and for the open round once they pass."""
+        if self.changes:
+            return change_work(self.changes)
         decisions = self.decisions()
         verdict = self.verdict(decisions)
         if verdict == "needs_labels":
@@ -108,6 +114,8 @@ class Samples:
 
     def work(self) -> list[Work]:
         """Return all the work that is due. Estimates wait until the graph's own gates have decided."""
+        if self.changes:
+            return [work] if (work := change_work(self.changes)) else []
         if not (gate_work := self.gate_work()):
             return self.estimate_work()
         return [gate_work] if gate_work.purpose == "release" else [gate_work, *self.estimate_work()]
@@ -136,6 +144,14 @@ class Samples:
 
     def _labels(self, triples: list[Triple]) -> Labels:
         return coded_labels(self.oracle, triples, self.remembered)
+
+
+def change_work(changes: ChangeSamples) -> Work | None:
+    """Return the work for the slices of a change, while they are undecided."""
+    if changes.verdict() != "needs_labels":
+        return None
+    needed, spare, done = changes.tasks()
+    return Work("changes", needed, spare, done=done)
 
 
 def _labelled(decision: Decision, order: list[Triple]) -> list[Triple]:

@@ -5,12 +5,12 @@ from collections import defaultdict
 from pathlib import Path
 
 from kgmill.audit.auditor import Auditor
+from kgmill.audit.changes.questions import describe_tasks
 from kgmill.audit.findings import SHEET_SIZE, Work
 from kgmill.audit.history.ledger import Listing
 from kgmill.audit.sampling.ordering import as_table
 from kgmill.io.files import replacing
 from kgmill.labels.sheets import Row, as_csv, sheet_row
-from kgmill.labels.statements import describe
 from kgmill.labels.store import Triple
 
 
@@ -34,7 +34,7 @@ def sheet_rows(auditor: Auditor, work: list[Work], size: int) -> list[Row]:
             purposes.setdefault(triple, each.purpose)
     if fresh := set(purposes) - auditor.ledger.handed_out():
         auditor.ledger.note(Listing(kind="sheet"), as_table(sorted(fresh)))
-    return [sheet_row(each, purposes[each.triple]) for each in describe(purposes, auditor.paths.graph)]
+    return [sheet_row(each, purposes[each.triple]) for each in describe_tasks(purposes, auditor.paths)]
 
 
 def write_new_sheet(folder: Path, rows: list[Row], suffix: str, content: bytes, stem: str = "sheet") -> Path:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import ValidationError
 
+from kgmill.audit.change_outcome import ChangeCheck
 from kgmill.audit.statistics import Verdict
 from kgmill.errors import Exit, KgmillError
 from kgmill.io.records import Record, RecordFormat
@@ -207,7 +208,9 @@ class Outcome(Record):
     labels_wanted: int
     """A forecast: for `gates` while they are undecided, then for the open round."""
     gates: list[Gate]
-    """`base` first, then the optional gates."""
+    """`base` first, then the optional gates. While `kgmill audit` holds or blocks a change, they are its slices."""
+    changes: ChangeCheck | None = None
+    """What the gate on what changed made of this graph, if there was a pass to compare it with."""
     held: bool
     """The graph has changed since `gates` failed, and the failure holds until a restart."""
     departed: int

@@ -7,6 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from kgmill.audit.change_outcome import ChangeCheck
 from kgmill.audit.findings import Samples, Work
 from kgmill.audit.history.attempts import AttemptHistory
 from kgmill.audit.history.ledger import DEPARTED, ESTIMATE, Check, Event
@@ -50,6 +51,7 @@ class Review:
     rounds: list[RoundState]
     additions: pa.Table
     withheld: pa.Table
+    changes: ChangeCheck | None
 
     @cached_property
     def work(self) -> list[Work]:
@@ -82,6 +84,7 @@ class Review:
             labels_used=len(_used(self._gate_rows)),
             labels_wanted=sum(len(each.needed) for each in self.work if each.purpose in ("release", "additions")),
             gates=check.gates,
+            changes=self.changes,
             held=check.source != self.history.source,
             departed=check.departed,
             salt_number=self.history.salt_number,

@@ -24,6 +24,19 @@ class OptionalGates(Group):
     """A smaller part is gated only if a list names it. New triples wait until there are this many."""
 
 
+class ChangeSettings(Group):
+    """The gate on what changed since the last pass. It asks for a few labels on each slice that looks wrong."""
+
+    enabled: bool = True
+    """False lets every change through to the other gates."""
+    min_changes: int = Field(default=20, ge=2)
+    """Fewer additions or removals than this wait, and add up. Half as many replaced values are enough."""
+    share: float = Field(default=0.1, gt=0, le=1)
+    """They also wait while they are less than this share of their relation. For replaced values it is halved."""
+    ignore: list[str] = Field(default_factory=list)
+    """The ids of relations and attributes that are meant to change all the time. `kgmill:name` is entities' names."""
+
+
 class EstimateSettings(Group):
     """The accuracy estimate. It never opens or blocks the gate."""
 
@@ -88,6 +101,7 @@ class AuditSettings(Section):
     top_answers: bool = False
     """Also estimate CR@1, the share of the model's first answers that is correct."""
     gates: OptionalGates = OptionalGates()
+    changes: ChangeSettings = ChangeSettings()
     estimate: EstimateSettings = EstimateSettings()
     costs: Costs = Costs()
 

@@ -9,17 +9,23 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from kgmill.audit.audit import audit
-from kgmill.audit.history.ledger import EVENT_FILES
+from kgmill.audit.change_gate import gate_changes, move_baseline
+from kgmill.audit.change_outcome import CHANGE_COLUMNS, CHANGES
+from kgmill.audit.changes.baseline import Baseline, copy_graph, replace_baseline
+from kgmill.audit.history.ledger import EVENT_FILES, Check, Ledger
 from kgmill.audit.outcome import COLUMNS, OUTCOME, WITHHELD, Outcome
 from kgmill.audit.paths import AuditPaths
+from kgmill.audit.sampling.ordering import census
 from kgmill.audit.sampling.salt import write_salt
 from kgmill.audit.settings import AuditSettings
+from kgmill.audit.stopped import save_stopped_audit
 from kgmill.errors import KgmillError
 from kgmill.extraction.extract import extract
 from kgmill.extraction.reading import AmbiguousFileError
 from kgmill.extraction.settings import EVERY_ROW_A_TRIPLE, Source
 from kgmill.graph.tables import TRIPLE
 from kgmill.io.records import RecordFormat
+from kgmill.io.sql import database
 from kgmill.io.urls import with_placeholders
 from kgmill.runtime.progress import warn
 
@@ -27,12 +33,19 @@ REQUEST = "kgmill-audit.json"
 """The last call's sources and settings, for the commands that are given only the folder. It holds no secret."""
 # Version 2 has relative paths. The absolute ones of version 1 mean what they did.
 REQUEST_FORMAT = RecordFormat("an audit's request", (dict,))
+TABLES = {**COLUMNS, CHANGES: CHANGE_COLUMNS}
+"""The columns of each table that an audit writes into its folder."""
 RELATIVE = ("./", "../")
 """How a stored path starts if it is relative to the audit's folder."""
 
 
-def audit_sources(sources: Sequence[str], folder: Path, settings: AuditSettings | None = None) -> Outcome:
-    """Gate the graph that the sources make. Calling again with the same folder carries on."""
+def audit_sources(
+    sources: Sequence[str], folder: Path, settings: AuditSettings | None = None, *, accept_changes: bool = False
+) -> Outcome:
+    """Gate the graph that the sources make, and first what has changed since the folder's last pass.
+
+    Calling again with the same folder carries on. `accept_changes` lets the changes through without labels for them.
+    """
     settings, paths = settings or AuditSettings(), _paths(folder)
     _check_folder(paths, [*sources, *settings.locations()])
     _extract(sources, paths, settings)
@@ -48,7 +61,13 @@ def audit_sources(sources: Sequence[str], folder: Path, settings: AuditSettings 
     REQUEST_FORMAT.write(folder / REQUEST, request)
     for line in advice:
         warn(f"{REQUEST} keeps no secret, so a command that is given only --dir may need one. {line}")
-    return audit(paths, settings)
+    changes = gate_changes(paths, settings, folder, "everything" if accept_changes else "nothing")
+    if changes.verdict != "pass":
+        return save_stopped_audit(paths, settings, changes)
+    outcome = audit(paths, settings)
+    if outcome.verdict == "pass":
+        move_baseline(paths, folder)
+    return outcome
 
 
 def last_request(folder: Path) -> tuple[list[str], AuditPaths, AuditSettings]:
@@ -73,6 +92,7 @@ def read_sources_again(folder: Path) -> None:
 
 def _extract(sources: Sequence[str], paths: AuditPaths, settings: AuditSettings) -> None:
     """Read the sources. In one that is also the label file, every row is a claim, and its answer is no part of it."""
+    _keep_passed_graph(paths)
     label_file = settings.labels and Path(settings.labels).resolve()
     claims_only = [
         Source(location=str(source), columns="ignored=*") if Path(source).resolve() == label_file else source
@@ -85,6 +105,20 @@ def _extract(sources: Sequence[str], paths: AuditPaths, settings: AuditSettings)
         raise KgmillError(f"{error}\n{advice}") from None
 
 
+def _keep_passed_graph(paths: AuditPaths) -> None:
+    """Give a folder that has no baseline the graph that it last extracted, if that graph passed."""
+    assert paths.baseline
+    if Baseline.load(paths.baseline) or not (paths.graph / "triples").is_dir():
+        return
+    if passed := {event.body.source for event in Ledger(paths.audits).of(Check) if event.body.verdict == "pass"}:
+        with database(triples=paths.graph / "triples") as db:
+            has_passed = any(
+                each.hash in passed for each in census(db.sql("select '' as gate, * from triples")).values()
+            )
+        if has_passed:
+            replace_baseline(paths.baseline, lambda out: copy_graph(paths.graph, out))
+
+
 def _paths(folder: Path) -> AuditPaths:
     option = f" --dir {shlex.quote(str(folder))}"
     return AuditPaths(
@@ -94,6 +128,7 @@ def _paths(folder: Path) -> AuditPaths:
         audits=folder / "audits",
         sheets=folder / "sheets",
         out=folder,
+        baseline=folder / ".baseline",
         rerun=f"kgmill audit{option}",
         option=option,
     )
@@ -116,7 +151,7 @@ def _check_folder(paths: AuditPaths, inputs: list[str]) -> None:
         raise KgmillError(f"{folder} is a workspace, which `kgmill run` audits. Give this audit a folder of its own.")
     if has_audit := os.path.lexists(folder / REQUEST):
         last_request(folder)
-    for output in (paths.graph, *(folder / name for name in (OUTCOME, *COLUMNS))):
+    for output in (paths.graph, *(folder / name for name in (OUTCOME, *TABLES))):
         if not os.path.lexists(output) or (output.is_dir() and not any(output.iterdir())):
             continue
         # Extraction makes its own check of what the graph's folder holds.
@@ -137,4 +172,4 @@ def _is_audit_output(file: Path) -> bool:
         return False
     # An earlier kgmill listed the withheld triples alone. A table that pandas has saved again has metadata.
     is_earlier = file.name == WITHHELD and schema.names == TRIPLE
-    return (is_earlier or schema.names == COLUMNS[file.name]) and not schema.metadata
+    return (is_earlier or schema.names == TABLES[file.name]) and not schema.metadata

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from kgmill.audit.changes.verify import replay_changes
 from kgmill.audit.coding import coded_labels
 from kgmill.audit.history.frames import whole_graph
 from kgmill.audit.history.ledger import BASE, DEPARTED, Check, Ledger, Opening
@@ -68,6 +69,8 @@ def replay(
         oracle.look_up([triple for _, sample in samples for triple in sample])
         for gate, sample in samples:
             problems += _rerun(gate, sample, oracle)
+        if outcome.changes:
+            problems += replay_changes(outcome.changes, ledger, oracle, master_salt, labels / "salt")
     return problems
 
 

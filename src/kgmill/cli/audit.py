@@ -32,6 +32,7 @@ def register(commands: Commands) -> None:
     labeller.add_argument("--labels", metavar="FILE", help="a table of head, relation, tail and label")
     labeller.add_argument("--reference", metavar="SRC", help="a trusted graph: what it lacks is wrong")
     parser.add_argument("--design", choices=["srs", "rcs", "wcs", "twcs", "stratified"], help="of the estimate")
+    parser.add_argument("--accept-changes", action="store_true", help="what changed since the last pass is meant")
     add_setting_options(parser)
 
 
@@ -78,10 +79,12 @@ def audit(arguments: Namespace) -> int:
         earlier = last_settings.model_dump(exclude={"labels", "reference"} if names_labeller else None)
     settings = settings_from(arguments, earlier)
     check_output(arguments.dir / OUTCOME)
-    outcome = audit_sources(sources, arguments.dir, settings)
+    outcome = audit_sources(sources, arguments.dir, settings, accept_changes=arguments.accept_changes)
     if arguments.json:
         print(json.dumps(outcome.model_dump(), indent=1))
     else:
+        if outcome.changes and outcome.changes.verdict == "pass":
+            print(outcome.changes.summary)
         print(outcome.summary)
         if outcome.estimate and outcome.verdict != "needs_labels":
             print(estimate_line(outcome.estimate))

@@ -30,6 +30,7 @@ def register(commands: Commands) -> None:
     parser = add_command(commands, "run", run)
     parser.add_argument("stage", metavar="STAGE", nargs="?", help="stop after this stage")
     parser.add_argument("--accept-drift", action="store_true", help="release this once though the graph has drifted")
+    parser.add_argument("--accept-changes", action="store_true", help="what changed since the last pass is meant")
     parser.add_argument(
         "--keep-sources", action="store_true", help="carry on with the graph that was audited, not today's sources"
     )
@@ -69,7 +70,8 @@ def run(arguments: Namespace) -> int:
     """Run whatever is stale, from the sources to a gated release."""
     from kgmill.flows.launch import run
 
-    result = run(".", arguments.stage, accept_drift=arguments.accept_drift, keep_sources=arguments.keep_sources)
+    flags = {name: getattr(arguments, name) for name in ("accept_drift", "accept_changes", "keep_sources")}
+    result = run(".", arguments.stage, **flags)
     if result.verdict or result.exit_code == Exit.DONE:
         print(f"\n{result}")
     else:

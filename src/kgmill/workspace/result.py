@@ -21,7 +21,7 @@ class RunResult:
     exit_code: Exit
     lines: list[str]
     verdict: str | None = None
-    """The audit's verdict, if the run got that far."""
+    """The audit's verdict if the run got that far, or that of the gate on what changed if it stopped the run."""
     labels_wanted: int = 0
     release: Path | None = None
     """The release that this run published, or found unchanged."""
@@ -39,6 +39,9 @@ def conclude(root: Path, finished: Sequence[str], stage: str | None, error: Kgmi
     outcome = end.outcome
     exit_code = error.exit_code if error else outcome.exit_code if outcome else Exit.DONE
     write_report(root, replace(end, exit_code=exit_code))
+    if changes := end.changes:
+        lines = [f"Verdict: {changes.summary}", f"Next:    {changes.next_step}", f"Report:  {root / paths.REPORT}"]
+        return RunResult(exit_code, [*lines, "Release: none from this run"], changes.verdict, changes.labels_wanted)
     if not outcome:
         return RunResult(exit_code, [str(error) if error else "Done."])
 

@@ -4,6 +4,7 @@ from contextlib import chdir
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from kgmill.audit.change_outcome import ChangeOutcome
 from kgmill.audit.outcome import OUTCOME, Outcome
 from kgmill.errors import KgmillError
 from kgmill.io.urls import is_url
@@ -23,7 +24,7 @@ class Status:
     stale: list[str] = field(default_factory=list)
     """The stages whose inputs have changed, and all that follow from them. A source at a URL is not asked."""
     verdict: str | None = None
-    """The last audit's verdict."""
+    """The last audit's verdict, or that of the gate on what changed if it stopped the last run."""
     summary: str | None = None
     labels_wanted: int = 0
     stopped: str | None = None
@@ -52,8 +53,13 @@ def status(workspace: Path | str = ".") -> Status:
 
     outcome = Outcome.load(root / paths.AUDIT) if (root / paths.AUDIT / OUTCOME).exists() else None
     failure = FAILURE_FORMAT.read(root / paths.FAILURE) if (root / paths.FAILURE).exists() else None
+    changes = ChangeOutcome.load(root / paths.CHANGES)
+    held = changes if changes and changes.verdict != "pass" else None
+    latest_word = held or outcome
     if obstacles:
         next_step = "Mend the problems, then run `kgmill run`."
+    elif held and not {"extract", "subset"}.intersection(stale):
+        next_step = held.next_step
     elif failure and failure["stage"] == "release" and "audit" not in stale:
         next_step = failure["message"].removeprefix(f"{outcome.summary} " if outcome else "")
     elif stale:
@@ -63,10 +69,10 @@ def status(workspace: Path | str = ".") -> Status:
     return Status(
         running=False,
         stale=stale,
-        verdict=outcome.verdict if outcome else None,
-        summary=outcome.summary if outcome else None,
-        labels_wanted=outcome.labels_wanted if outcome else 0,
-        stopped=failure["message"] if failure and failure["stage"] != "release" else None,
+        verdict=latest_word.verdict if latest_word else None,
+        summary=latest_word.summary if latest_word else None,
+        labels_wanted=latest_word.labels_wanted if latest_word else 0,
+        stopped=failure["message"] if failure and failure["stage"] not in ("release", held and "changes") else None,
         release=release,
         problems=[*obstacles, *unreadable, *filter(None, [releases.missing_latest()])],
         next_step=next_step,

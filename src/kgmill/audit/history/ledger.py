@@ -17,6 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import Field, TypeAdapter, ValidationError
 
+from kgmill.audit.change_outcome import ChangeCheck
 from kgmill.audit.outcome import Gate
 from kgmill.audit.sampling.ordering import as_triples
 from kgmill.audit.settings import OptionalGates
@@ -110,7 +111,7 @@ def _with_unknown_labeller(content: Content) -> Content:
 
 
 EVENT = RecordFormat("an audit's record", (_with_unknown_labeller,))
-Body = Check | Restart | Version | Opening | Progress | Listing
+Body = Check | Restart | Version | Opening | Progress | Listing | ChangeCheck
 B = TypeVar("B", bound=Body, covariant=True)
 NewBody = TypeVar("NewBody", bound=Body)
 _BODY: TypeAdapter[Body] = TypeAdapter(Annotated[Body, Field(discriminator="kind")])

@@ -3,3 +3,4 @@
 from typing import Literal
 
 Verdict = Literal["pass", "fail", "inconclusive", "needs_labels"]
+WORST_FIRST: list[Verdict] = ["fail", "inconclusive", "needs_labels", "pass"]

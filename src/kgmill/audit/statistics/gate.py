@@ -35,6 +35,8 @@ class GateRule:
     threshold: float
     risk: float
     cap: int
+    pass_bets: tuple[float, ...] = PASS_BETS
+    fail_bets: tuple[float, ...] = FAIL_BETS
 
 
 @dataclass(frozen=True)
@@ -79,8 +81,8 @@ def run_gates(correct: NDArray[np.bool_], size: int, rule: GateRule) -> Decision
     with np.errstate(all="ignore"):
         # With a bet no larger than this, a correct triple at most halves the martingale.
         largest_bet = (1 + theta) / (2 * theta)
-        pass_e_values = np.mean([martingale(bet) for bet in PASS_BETS], axis=0)
-        fail_e_values = np.mean([martingale(np.minimum(bet, largest_bet)) for bet in FAIL_BETS], axis=0)
+        pass_e_values = np.mean([martingale(bet) for bet in rule.pass_bets], axis=0)
+        fail_e_values = np.mean([martingale(np.minimum(bet, largest_bet)) for bet in rule.fail_bets], axis=0)
     passes = ~surely_bad & (surely_good | (pass_e_values >= 1 / rule.risk))
     fails = ~passes & (surely_bad | (fail_e_values >= 1 / rule.risk))
 

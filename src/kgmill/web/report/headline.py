@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from kgmill.audit.change_outcome import ChangeOutcome
 from kgmill.audit.outcome import Outcome
 from kgmill.errors import INTERRUPTED, Exit
 from kgmill.release.history import Publication
@@ -27,6 +28,8 @@ class RunEnd:
     has_details: bool = False
     """Whether the stage `report` is up to date, so that its details describe this run."""
     is_experiment: bool = False
+    changes: ChangeOutcome | None = None
+    """The outcome of the gate on what changed, if that gate stopped the run."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,10 @@ def headline(end: RunEnd) -> Headline:
         return Headline("neutral", "A run has started and has not finished", step)
     if end.exit_code == Exit.DONE:
         return _finished(end)
+    if end.changes and end.changes.verdict == "needs_labels":
+        return Headline("warn", "No release yet: a change is waiting for labels", end.changes.next_step)
+    if end.changes:
+        return Headline("bad", "Release blocked: a change looks wrong", end.changes.next_step)
     if end.outcome and end.exit_code == end.outcome.exit_code:
         return _stopped_by_audit(end.outcome)
     if end.exit_code == Exit.BLOCKED and end.stage == "release":
