@@ -26,6 +26,8 @@ def audit_paths(root: Path = Path()) -> AuditPaths:
         sheets=root / paths.SHEETS,
         out=root / paths.AUDIT,
         candidates=root / paths.CANDIDATES,
+        queue=root / paths.CANDIDATE_QUEUE,
+        implied=root / paths.IMPLIED,
         suspects=root / paths.DOUBTS,
         top_answers=root / paths.TOP_ANSWERS,
         downloads=root / paths.DOWNLOADS,
@@ -56,7 +58,7 @@ def external() -> list[str]:
 
 
 def _metrics(outcome: Outcome) -> dict[str, Any]:
-    counts = {"verdict", "labels_used", "labels_wanted", "predicted", "verified", "withheld"}
+    counts = {"verdict", "labels_used", "labels_wanted", "predicted", "verified", "implied", "withheld"}
     metrics = {**outcome.model_dump(include=counts), "hours": outcome.hours.spent}
     if outcome.estimate and outcome.estimate.interval:
         metrics |= outcome.estimate.interval.model_dump()
@@ -75,6 +77,8 @@ STAGE = Stage(
         *paths.VOCABULARY,
         *(paths.GRAPH / table for table in ("denied", "properties", "renamed")),
         paths.CANDIDATES,
+        paths.CANDIDATE_QUEUE,
+        paths.IMPLIED,
         paths.DOUBTS,
         paths.TOP_ANSWERS,
         paths.LABELS,

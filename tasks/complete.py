@@ -1,28 +1,57 @@
-"""Write the candidates: what `discover` found, without the triples that people have rejected or a source denies."""
+"""Write the candidates: what `discover` found, in the order that the verdicts so far suggest. This takes seconds."""
 
 from kgmill.io.files import write_parquet
 from kgmill.runtime.progress import say
 
 from . import paths
-from .stage import Stage
+from .stage import Stage, is_experiment
 
 
 def run() -> None:
-    """Copy the discovered triples to the candidates' file, leaving out the rejected and the denied."""
+    """Learn from the source's edits, models' verdicts and people's labels, and give each candidate a chance."""
     from kgmill.completion.files import read_candidates
-    from kgmill.graph.tables import denied_triples
-    from kgmill.labels.store import rejected
+    from kgmill.graph.tables import TRIPLE, denied_triples, read_table
+    from kgmill.labels.model_verdicts import model_verdicts
+    from kgmill.labels.store import LabelStore
+    from kgmill.learning import candidates
+    from kgmill.learning.edits import learn_from_edits
+    from kgmill.learning.weak import with_model_verdicts
 
-    candidates = read_candidates(paths.DISCOVERY, rejected(paths.LABELS) | denied_triples(paths.GRAPH))
-    write_parquet(paths.CANDIDATES, candidates)
-    say(f"{len(candidates):,} candidates are in {paths.CANDIDATES}.")
+    found, answers = read_candidates(paths.DISCOVERY, denied_triples(paths.GRAPH)), LabelStore(paths.LABELS).answers
+    queue = candidates.candidate_queue(found)
+    memory = paths.PAST_QUEUES / "candidates"
+    queue = learn_from_edits(queue, memory, paths.TRIPLES, "added", not is_experiment(), _released_additions())
+    verdicts = {
+        model: {triple: answer == "correct" for triple, answer in own.items() if answer != "unsure"}
+        for model, own in model_verdicts(paths.LABELS).items()
+    }
+    queue = with_model_verdicts(queue, verdicts)
+    doubted = candidates.unfit_to_support(read_table(paths.DOUBTS, [*TRIPLE, "suspicion"]), answers)
+    queue = candidates.with_support_lost(queue, candidates.resting_on(found, doubted))
+    queue.save(paths.CANDIDATE_QUEUE)
+    ordered = candidates.ordered_candidates(found, queue, answers)
+    write_parquet(paths.CANDIDATES, ordered)
+    say(f"{len(ordered):,} candidates are in {paths.CANDIDATES}.")
+
+
+def _released_additions() -> set[tuple[str, str, str]]:
+    """Return what the latest release added. A source that takes those over has not judged them."""
+    import pyarrow.parquet as pq
+
+    from kgmill.graph.tables import TRIPLE
+    from kgmill.release.store import LATEST, TRIPLES
+
+    if not (file := paths.RELEASES / LATEST / TRIPLES).is_file():
+        return set()
+    added = pq.read_table(file, columns=list(TRIPLE), filters=[("origin", "!=", "source")])
+    return set(zip(*added.to_pydict().values(), strict=True))
 
 
 STAGE = Stage(
     "complete",
     run,
-    deps=(paths.DISCOVERY, paths.GRAPH / "denied"),
-    outs=(paths.CANDIDATES,),
+    deps=(paths.DISCOVERY, paths.DOUBTS, paths.TRIPLES, paths.GRAPH / "denied"),
+    outs=(paths.CANDIDATES, paths.CANDIDATE_QUEUE),
     # DVC hashes dependencies after a run, and would miss a label stored during it.
     external=lambda: [str(paths.LABELS)],
 )

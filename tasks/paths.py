@@ -38,7 +38,9 @@ FUSE = MODELS / "fuse"
 DISCOVERY = MODELS / "complete"
 """The candidates as they were found. No label changes them."""
 CANDIDATES = Path("data/candidates.parquet")
-"""The same candidates, without those that people have rejected."""
+"""The same candidates in the order that the verdicts so far suggest, without those that people have rejected."""
+CANDIDATE_QUEUE = Path("data/queues/candidates.parquet")
+"""What it takes to order them again after one more verdict."""
 TOP_ANSWERS = Path("data/top_answers.parquet")
 DOUBT = MODELS / "doubt"
 DOUBTS = DOUBT / "triples.parquet"
@@ -58,6 +60,7 @@ PLOTS = METRICS / "plots"
 LABELS = Path("labels")
 SALT = LABELS / "salt"
 AUDITS = Path("audits")
+PAST_QUEUES = AUDITS / "queues"
 RELEASES = Path("releases")
 BASELINE = RELEASES / ".baseline"
 """The source graph of the last run that ended in a release."""

@@ -14,7 +14,7 @@ GROUPS = {
     "sources": ("fingerprint",),
     "graph": ("extract", "subset", "validate", "logic", "changes", "split", "encode"),
     "models": ("embed", "negatives", "pkgc", "dram", "fuse"),
-    "facts": ("discover", "evaluate", "complete", "doubt", "suspects", "label_free"),
+    "facts": ("discover", "evaluate", "doubt", "complete", "suspects", "label_free"),
     "gate": ("audit", "report", "release"),
     "use": ("link", "infer"),
 }

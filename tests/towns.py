@@ -10,7 +10,7 @@ from graphs import write_graph
 from kgmill.tasks.__main__ import run_stage
 
 MODELS = ("logic", "split", "encode", "embed", "negatives", "pkgc", "dram")
-FUSION = ("fuse", "discover", "evaluate", "complete", "doubt", "suspects")
+FUSION = ("fuse", "discover", "evaluate", "doubt", "complete", "suspects")
 SETTINGS = {
     **{stage: {"enabled": False} for stage in ("encode", "pkgc", "dram")},
     "embed": {"dimension": 32, "epochs": 10},

@@ -12,7 +12,7 @@ from kgmill.audit.outcome import Gate
 from kgmill.audit.settings import Costs
 from kgmill.audit.simulation.runs import simulate_gate, synthetic
 from kgmill.audit.statistics.gate import UNLABELLED, GateRule, attempt_risk, decide, run_gates
-from kgmill.audit.statistics.prefixes import certified, certify, most_errors_left, prefix_samples
+from kgmill.audit.statistics.prefixes import certified, certify, most_errors, prefix_samples
 
 RULE = GateRule(0.9, 0.05, 500)
 
@@ -92,7 +92,7 @@ def test_the_bound_on_additions_holds_once_the_errors_found_are_removed():
         size = certified(decisions)
         used = {rank for each, (_, ranks) in zip(decisions, samples, strict=False) for rank in ranks[: each.used]}
         removed = sum(rank < size and not truth[rank] for rank in used)
-        return (truth[:size] == 0).sum() - removed > most_errors_left(size, 0.9, removed)
+        return (truth[:size] == 0).sum() - removed > max(most_errors(size, 0.9) - removed, 0)
 
     assert 0 < np.mean([bound_is_broken() for _ in range(1000)]) <= 0.05
 

@@ -108,7 +108,8 @@ def test_rejected_candidates_are_gone_and_no_model_reads_labels(towns, tmp_path)
     answers = dict(zip(before, ["wrong", "correct", "unsure", "wrong"], strict=False))
     labels = [Label(triple=triple, answer=answer, annotator="test", via="sheet") for triple, answer in answers.items()]
     LabelStore(rerun(towns, tmp_path) / "labels").add(labels)
-    assert triples_of(run(tmp_path, "complete") / CANDIDATES) == before[1:3] + before[4:]
+    after = triples_of(run(tmp_path, "complete") / CANDIDATES)
+    assert (after[0], set(after)) == (before[1], {*before[1:3], *before[4:]})
 
     with contextlib.chdir(tmp_path):
         readers = [each for each in stages() if paths.LABELS in [*each.deps, *map(Path, each.external())]]
@@ -213,7 +214,7 @@ def test_a_killed_completion_resumes_to_the_same_bytes(towns, tmp_path, monkeypa
     shutil.rmtree(tmp_path / "models/complete")
     with pytest.raises(KeyboardInterrupt):
         run(tmp_path, "discover")
-    assert artifacts(run(tmp_path, "discover", "complete", "doubt", "suspects")) == artifacts(towns)
+    assert artifacts(run(tmp_path, "discover", "doubt", "complete", "suspects")) == artifacts(towns)
     assert len(trained) == 6
 
 

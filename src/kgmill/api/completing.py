@@ -28,6 +28,7 @@ from kgmill.graph.split import split
 from kgmill.graph.tables import denied_triples
 from kgmill.graph.validation import require_valid
 from kgmill.io.files import write_parquet
+from kgmill.learning.candidates import candidate_queue, ordered_candidates
 from kgmill.logic.build import build_logic
 from kgmill.logic.settings import LogicSettings
 from kgmill.models.dram.build import build_dram
@@ -108,7 +109,8 @@ def _steps(source: Graph, root: Path, settings: Settings, workers: Workers) -> d
     def candidates() -> None:
         sections = [settings[FuseSettings], settings[EmbedSettings]]
         discover(members, settings[CompleteSettings], sections, root / paths.PARTIAL, workers, settings[LogicSettings])
-        write_parquet(root / paths.CANDIDATES, read_candidates(members.discovery, denied_triples(graph)))
+        found = read_candidates(members.discovery, denied_triples(graph))
+        write_parquet(root / paths.CANDIDATES, ordered_candidates(found, candidate_queue(found), {}))
 
     return {
         "subset": lambda: subset(source.folder, graph, settings[SubsetSettings]),

@@ -39,6 +39,6 @@ def restart(paths: AuditPaths, settings: AuditSettings, reason: str) -> float:
 
 
 def new_round(paths: AuditPaths, settings: AuditSettings) -> int:
-    """Open a round on the candidates that are not yet released, and return how many there are."""
+    """Open rounds on the candidates and implied facts that are not yet released, and return how many there are."""
     with auditing(paths, settings) as auditor:
         return auditor.new_round()

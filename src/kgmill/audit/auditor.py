@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 import pyarrow as pa
@@ -14,15 +15,16 @@ from kgmill.audit.history.additions import Curator
 from kgmill.audit.history.attempts import AttemptHistory, UnchangedError
 from kgmill.audit.history.deleted_units import DeletedUnits, find_deleted_units
 from kgmill.audit.history.frames import NEW_TRIPLES, Parts, draw_frames, whole_graph, with_optional_parts
-from kgmill.audit.history.ledger import BASE, Check, Event, Ledger, Opening, Restart, locked
+from kgmill.audit.history.ledger import BASE, Check, Event, Ledger, Restart, locked
 from kgmill.audit.history.replacements import note_replacements
-from kgmill.audit.history.rounds import FrozenRound, RoundState, next_opening
+from kgmill.audit.history.rounds import RoundState
 from kgmill.audit.history.versions import Versions, new_triples, track_versions
-from kgmill.audit.outcome import Gate, Outcome
+from kgmill.audit.opening import NextRound, Rounds, stored_rounds
+from kgmill.audit.outcome import Gate, Outcome, RoundQueue
 from kgmill.audit.paths import AuditPaths
 from kgmill.audit.review import Review
 from kgmill.audit.sampling.columns import Population
-from kgmill.audit.sampling.ordering import as_triples
+from kgmill.audit.sampling.ordering import as_table, as_triples
 from kgmill.audit.sampling.relations import query
 from kgmill.audit.sampling.salt import derive, read_salt
 from kgmill.audit.settings import AuditSettings
@@ -81,7 +83,7 @@ class Auditor:
         if settings.top_answers:
             top_answers = survey_top_answers(self._db, self.paths.top_answers, settings.estimate, self.master_salt)
             surveys |= {"top answers": top_answers} if top_answers else {}
-        rounds = [self._frozen(event) for event in self.ledger.distinct(Opening)]
+        rounds = self._stored_rounds()
         failed = self._history.failure is not None
         rule, examined = self._history.rule, frozenset(examined_triples(self.ledger))
         return Samples(self.oracle, rule, frames, deleted.labels, failed, surveys, rounds, self.changes, examined)
@@ -99,11 +101,15 @@ class Auditor:
         return self._curator.withheld(self._curator.found_wrong(examined_triples(self.ledger)))
 
     def review(self, may_open: bool = True) -> Review:
-        """Run every gate on the labels so far, and record the results. The first round opens once the graph passes."""
+        """Run every gate on the labels so far, and record the results. Rounds move on once the graph passes."""
         check = self._history.failure or self._check()
         passed = check.body.verdict == "pass"
-        if passed and may_open and not self.samples.rounds:
-            self._open_round([], additions=None)
+        if passed and may_open:
+            for queue in self._queues:
+                if not self.samples.rounds_of[queue]:
+                    self._move_on(queue)
+            while "candidates" in self._queues and self.samples.due() and self._move_on("candidates"):
+                pass
         rounds, wrong, additions = self._curate(passed)
         return Review(
             paths=self.paths,
@@ -123,14 +129,17 @@ class Auditor:
         return self.review().outcome(sheet=None)
 
     def bring_up_to_date(self) -> None:
-        """Record the samples before anyone sees them, and open the first round if its time has come."""
+        """Record the samples before anyone sees them, and move the rounds on if their time has come."""
         if not self.changes:  # The graph's own gates wait for a change to pass, so that undoing it leaves no mark.
             self.review()
 
     def new_round(self) -> int:
-        """Open a round on the unreleased candidates, which closes any that is open, and return their number."""
-        rounds, _, additions = self._curate(passed=False)
-        if not (count := self._open_round(rounds, additions)):
+        """Open rounds on the unreleased candidates and implied facts, which closes any that are open, and count them.
+
+        A round that is still being taught goes on, since it will freeze today's candidates.
+        """
+        _, _, additions = self._curate(passed=False)
+        if not (count := sum(self._move_on(queue, additions) for queue in self._queues)):
             raise KgmillError("There is no candidate that is neither released nor rejected, so no round was opened.")
         return count
 
@@ -202,35 +211,40 @@ class Auditor:
 
     def _curate(self, passed: bool) -> tuple[list[RoundState], dict[Triple, str], pa.Table]:
         """Return each round's state, the triples found wrong, and the additions that may be released."""
+        for stored in chain(*self.samples.rounds_of.values()):
+            stored.settle(self.ledger)
         rounds = self.samples.round_states()
-        for frozen, state in zip(self.samples.rounds, rounds, strict=True):
-            frozen.settle(self.ledger, state)
         self._curator.note_adopted(rounds, passed)
         note_replacements(self.ledger, self.oracle)
-        if self._candidates:
-            self._curator.note_approved(self._candidates, rounds)
+        for queue, file in self._queues.items():
+            self._curator.note_approved(queue, file, rounds)
         wrong = self._curator.found_wrong(self.samples.examined())
         if passed:
             self._curator.note_rejections(wrong)
         return rounds, wrong, self._curator.releasable(rounds, wrong)
 
     @property
-    def _candidates(self) -> Path | None:
-        """Return the candidates' file if it exists. People can label the graph before any model is trained."""
-        return self.paths.candidates if self.paths.candidates and self.paths.candidates.exists() else None
+    def _queues(self) -> dict[RoundQueue, Path]:
+        """Return each queue's file that exists. People can label the graph before any model is trained."""
+        files: dict[RoundQueue, Path | None] = {"implied": self.paths.implied, "candidates": self.paths.candidates}
+        return {queue: file for queue, file in files.items() if file and file.exists()}
 
-    def _open_round(self, rounds: list[RoundState], additions: pa.Table | None) -> int:
-        """Freeze the candidates that are neither among the additions nor wrong, and return their number."""
-        if not self._candidates:
-            return 0
-        excluded = [*self._curator.found_wrong(self.samples.examined()), *(as_triples(additions) if additions else [])]
-        ranking = self._curator.ranking(self._candidates, excluded)
-        if len(ranking):
-            self.samples.rounds.append(self._frozen(self.ledger.note(next_opening(rounds), ranking)))
-        return len(ranking)
+    def _move_on(self, queue: RoundQueue, additions: pa.Table | None = None) -> int:
+        """Record a queue's next lesson or frozen ranking, and return how many triples were open to it."""
+        rounds = self.samples.round_states()
+        wrong = self._curator.found_wrong(self.samples.examined())
+        if additions is None:
+            additions = self._curator.releasable(rounds, wrong) if rounds else as_table([])
+        proposed = read_table(self._queues[queue])
+        eligible = self._curator.eligible(proposed, [*wrong, *as_triples(additions)])
+        upcoming = NextRound.after(queue, rounds, self.paths, self.settings, self.oracle, wrong)
+        if len(eligible) or upcoming.taught:
+            self.ledger.note(*upcoming.record(proposed, eligible))
+            self.samples.rounds_of = self._stored_rounds()
+        return len(eligible)
 
-    def _frozen(self, event: Event[Opening]) -> FrozenRound:
-        return FrozenRound(self._db, self.ledger, event, self.master_salt, self.settings, self.oracle)
+    def _stored_rounds(self) -> Rounds:
+        return stored_rounds(self._db, self.ledger, self.master_salt, self.settings, self.oracle)
 
 
 @contextmanager

@@ -11,7 +11,8 @@ from kgmill.audit.changes.samples import ChangeSamples
 from kgmill.audit.coding import coded_labels
 from kgmill.audit.history.frames import Frame
 from kgmill.audit.history.ledger import DEPARTED, ESTIMATE
-from kgmill.audit.history.rounds import FrozenRound, RoundState
+from kgmill.audit.history.rounds import RoundState, StoredRound
+from kgmill.audit.outcome import Outlook, RoundQueue
 from kgmill.audit.sampling.ordering import as_table, texts
 from kgmill.audit.statistics import WORST_FIRST, Verdict
 from kgmill.audit.statistics.gate import UNLABELLED, Decision, GateRule, Labels, decide
@@ -22,7 +23,8 @@ from kgmill.labels.store import Triple
 SHEET_SIZE = 100
 """How many tasks a sheet has for each purpose."""
 
-Purpose = Literal["changes", "release", "additions", "estimate", "top answers", "second opinion"]
+Purpose = Literal["changes", "release", "implied facts", "additions", "estimate", "top answers", "second opinion"]
+ROUND_PURPOSES: dict[RoundQueue, Purpose] = {"implied": "implied facts", "candidates": "additions"}
 
 
 @dataclass(frozen=True)
@@ -57,11 +59,17 @@ class Samples:
     failed: bool
     """Whether a failure is on record, which no label can change."""
     surveys: dict[Purpose, Survey]
-    rounds: list[FrozenRound]
+    rounds_of: dict[RoundQueue, list[StoredRound]]
+    """Oldest first. The implied facts come before the candidates, since a label releases more of them."""
     changes: ChangeSamples | None = None
     """The slices of a change that the last run held or blocked. Until a run lets it through, nothing else is asked."""
     examined_changes: frozenset[Triple] = frozenset()
     """The triples whose labels the gate on what changed has ever used."""
+
+    @property
+    def rounds(self) -> list[StoredRound]:
+        """Return the rounds of candidates."""
+        return self.rounds_of["candidates"]
 
     def decisions(self) -> list[Decision]:
         """Return the decision of each of the graph's own gates."""
@@ -72,8 +80,17 @@ class Samples:
         return "fail" if self.failed else min((decision.verdict for decision in decisions), key=WORST_FIRST.index)
 
     def round_states(self) -> list[RoundState]:
-        """Return the state of each round, oldest first."""
-        return [each.state(latest=each is self.rounds[-1]) for each in self.rounds]
+        """Return the state of each round."""
+        return [each.state(latest=each is own[-1]) for own in self.rounds_of.values() for each in own]
+
+    def due(self) -> bool:
+        """Return whether a round waits for an auditor to record its next lesson or to freeze its ranking."""
+        return any(state.has_learnt for state in self._latest_states())
+
+    def outlooks(self) -> list[Outlook]:
+        """Return what the next labels should release of the implied facts and of the candidates."""
+        outlooks = [state.outlook for state in self._latest_states() if state.outlook and state.outlook.text]
+        return [each for each in outlooks if not (each.one_by_one and self.oracle.reference)]
 
     def estimations(self) -> dict[Purpose, Estimation]:
         """Return each estimate that the settings ask for."""
@@ -99,10 +116,15 @@ class Samples:
             orders = [frame.order for frame in self.frames]
             done = set[Triple]().union(*map(_labelled, decisions, orders))
             return Work("release", *_gaps(decisions, orders), done=len(done))
-        if verdict == "pass" and self.rounds and (state := self.rounds[-1].state(latest=True)).record.state == "open":
-            done = {*state.consumed(), *_labelled(state.decisions[-1], state.samples[-1])}
-            return Work("additions", *_gaps(state.decisions[-1:], state.samples[-1:]), state.ahead, len(done))
-        return None
+        return next(iter(self.round_work()), None)
+
+    def round_work(self) -> list[Work]:
+        """Return the work for each open round."""
+        return [
+            Work(ROUND_PURPOSES[state.queue], wanted.needed, wanted.spare, wanted.ahead, wanted.done)
+            for state in self._latest_states()
+            if (wanted := state.wanted).needed
+        ]
 
     def estimate_work(self) -> list[Work]:
         """Return the work for each estimate that is unfinished."""
@@ -118,7 +140,7 @@ class Samples:
             return [work] if (work := change_work(self.changes)) else []
         if not (gate_work := self.gate_work()):
             return self.estimate_work()
-        return [gate_work] if gate_work.purpose == "release" else [gate_work, *self.estimate_work()]
+        return [gate_work] if gate_work.purpose == "release" else [*self.round_work(), *self.estimate_work()]
 
     def check_table(self, deleted: list[Triple]) -> pa.Table:
         """Return what a check records: the gates' samples, the estimate's, and the deleted triples in the frame."""
@@ -141,6 +163,12 @@ class Samples:
         if estimation := self.estimations().get("estimate"):
             tables.append(rows(ESTIMATE, list(estimation.labels), 0 if estimation.tasks else len(estimation.labels)))
         return pa.concat_tables([*tables, rows(DEPARTED, deleted, 0)])
+
+    def _latest_states(self) -> list[RoundState]:
+        """Return the latest round of each queue. Rounds wait until the graph has passed."""
+        if self.changes or self.verdict(self.decisions()) != "pass":
+            return []
+        return [own[-1].state(latest=True) for own in self.rounds_of.values() if own]
 
     def _labels(self, triples: list[Triple]) -> Labels:
         return coded_labels(self.oracle, triples, self.remembered)

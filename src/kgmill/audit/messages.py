@@ -55,14 +55,18 @@ def next_step(outcome: Outcome, paths: AuditPaths, wants_labels: bool, may_resta
             f"Raise audit.max_labels in params.yaml, and run `{paths.rerun}`" if paths.in_workspace else f"Run {more}"
         )
         return f"{more} to carry on with the same sample. Or improve the source, {restart}"
+    one_by_one = ""
+    if queues := [outlook.queue for outlook in outcome.outlooks if outlook.one_by_one]:
+        export = f"kgmill labels export --queue {queues[-1]}{paths.option}"
+        one_by_one = f" To add more facts, check them one by one on the sheet that `{export}` writes."
     if not wants_labels:
-        return ""
+        return f"Nothing is waiting on you.{one_by_one}" if one_by_one else ""
     if outcome.verdict == "needs_labels":
         return f"To decide it, {_how_to_label(outcome, paths, 'kgmill annotate')}"
     if outcome.labels_wanted:
         return f"To certify more additions, {_how_to_label(outcome, paths, 'kgmill annotate')}"
     how = _how_to_label(outcome, paths, "kgmill annotate --estimate")
-    return f"Nothing is waiting on you. To finish the estimate, {how}"
+    return f"Nothing is waiting on you.{one_by_one} To finish the estimate, {how}"
 
 
 def estimate_line(estimate: Estimate) -> str:
@@ -104,22 +108,35 @@ def _subject(gate: Gate) -> str:
 
 def _additions(outcome: Outcome) -> list[str]:
     total = counted(outcome.predicted + outcome.verified, "addition")
+    is_open = bool(outcome.rounds) and outcome.rounds[-1].state == "open"
+    none = "" if outcome.implied else ", so none is added"
     if accuracy := outcome.additions_accuracy:
         verified = f", {outcome.verified:,} of them verified one by one" if outcome.verified else ""
-        bound = f"Their accuracy is {accuracy.text} ({percent(accuracy.confidence)} confidence)."
-        sentences = [f"{total} can be released{verified}.", bound]
+        sentences = [f"{total} can be released{verified}.", _bound(accuracy)]
+    elif outcome.predicted:
+        sentences = [f"{total} can be released, each checked one by one."]
     elif outcome.verified:
         sentences = [f"{total} can be released, each verified by a person."]
     elif not outcome.rounds:
-        sentences = ["No round of additions has been audited, so none is added."]
-    elif outcome.labels_wanted:
-        sentences = ["No addition is certified yet, so none is added."]
+        sentences = [f"No round of additions has been audited{none}."]
+    elif is_open:
+        sentences = [f"No addition is certified yet{none}."]
     else:
-        sentences = ["No addition could be certified, so none is added."]
-    if outcome.labels_wanted:
+        sentences = [f"No addition could be certified{none}."]
+    if outcome.implied:
+        facts = counted(outcome.implied, "implied fact")
+        sentences.append(f"{facts} can be released{' too' if outcome.predicted + outcome.verified else ''}.")
+        sentences += [_bound(outcome.implied_accuracy)] if outcome.implied_accuracy else []
+    if outcome.outlooks:
+        sentences += [outlook.text for outlook in outcome.outlooks]
+    elif outcome.labels_wanted:
         wanted = counted(outcome.labels_wanted, "more label")
         sentences.append(f"The open round wants about {wanted} for its next step.")
     return sentences
+
+
+def _bound(accuracy: AccuracyRange) -> str:
+    return f"Their accuracy is {accuracy.text} ({percent(accuracy.confidence)} confidence)."
 
 
 def _how_to_label(outcome: Outcome, paths: AuditPaths, annotate: str) -> str:

@@ -4,10 +4,10 @@ import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Self
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from kgmill.audit.change_outcome import ChangeCheck
-from kgmill.audit.statistics import Verdict
+from kgmill.audit.statistics import Step, Verdict
 from kgmill.errors import Exit, KgmillError
 from kgmill.io.records import Record, RecordFormat
 from kgmill.labels.store import Agreement
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 OUTCOME = "outcome.json"
 OUTCOME_FORMAT = RecordFormat("an audit's outcome")
 ADDITIONS = "additions.parquet"
-"""What may be released, best first. `origin` is predicted or verified."""
+"""What may be released, best first. `origin` is predicted, verified or implied."""
 WITHHELD = "withheld.parquet"
 """Every triple that was found wrong, whoever labelled it. None of them is released."""
 SAMPLE = "sample.parquet"
@@ -33,6 +33,8 @@ COLUMNS = {
 SOURCE_ERROR = "source error"
 DELETED_ERROR = "deleted source error"
 REJECTED_PROPOSAL = "rejected proposal"
+
+RoundQueue = Literal["candidates", "implied"]
 
 
 def percent(share: float) -> str:
@@ -161,17 +163,35 @@ class Estimate(Record):
 
 
 class Round(Record):
-    """The audit of one frozen ranking of candidates."""
+    """The audit of one frozen ranking, of candidates or of implied facts."""
 
     number: int
     state: Literal["open", "closed"]
     candidates: int
+    """The length of the ranking or, while labels still teach it, the number of candidates."""
     certified: int
-    """The length of the longest prefix that passed."""
+    """The size of the longest prefix that passed."""
     labels_used: int
     labels_wanted: int
     gates: list[Gate]
-    """One per prefix tried, shortest first."""
+    """The last prefix that passed and the one tried after it. A round without `steps` lists every prefix tried."""
+    teaching: bool = False
+    """Whether the ranking has yet to freeze."""
+    taught: int = 0
+    """How many of the labels taught the order. They certify nothing."""
+    steps: list[Step] = Field(default_factory=list)
+    """How the sample was drawn."""
+
+
+class Outlook(Record):
+    """What the next labels should release. It is a forecast from the estimated chances, and promises nothing."""
+
+    queue: RoundQueue
+    labels: int
+    facts: int
+    one_by_one: bool
+    """Whether the round is over because checking triples one by one has become cheaper."""
+    text: str
 
 
 class Hours(Record):
@@ -199,14 +219,16 @@ class Outcome(Record):
     source_accuracy: AccuracyRange | None = None
     """The estimate's interval once the gates have decided, or after a pass the gate's bound until there is one."""
     additions_accuracy: AccuracyRange | None = None
-    """A bound for all the additions. None if there are none, or if a person has verified each of them."""
+    """A bound for the predicted and verified additions. None if a person has verified each of them."""
+    implied_accuracy: AccuracyRange | None = None
+    """The same for the implied facts, which never count towards the other additions' bound."""
     labelled_by: Literal["people", "label file", "reference"]
     label_source: str | None
     """The reference or the label file."""
     labels_used: int
     """Distinct labels that `gates` consumed."""
     labels_wanted: int
-    """A forecast: for `gates` while they are undecided, then for the open round."""
+    """A forecast: for `gates` while they are undecided, then for the open rounds."""
     gates: list[Gate]
     """`base` first, then the optional gates. While `kgmill audit` holds or blocks a change, they are its slices."""
     changes: ChangeCheck | None = None
@@ -224,8 +246,12 @@ class Outcome(Record):
     """CR@1: the share of the model's first answers that is correct, where that is switched on."""
     rounds: list[Round]
     """Oldest first. Only the last can be open."""
+    implied_rounds: list[Round] = Field(default_factory=list)
+    outlooks: list[Outlook] = Field(default_factory=list)
+    """One for the implied facts and one for the candidates, where a round has been opened on them."""
     predicted: int
     verified: int
+    implied: int = 0
     withheld: int
     """The triples found wrong that the source has."""
     deleted_errors: int = 0

@@ -18,6 +18,9 @@ class AuditPaths:
     out: Path
     """The folder that gets the outcome and its tables."""
     candidates: Path | None = None
+    queue: Path | None = None
+    """The candidates' priors and features. Without it, a round learns from the candidates' own columns."""
+    implied: Path | None = None
     suspects: Path | None = None
     """The graph's own triples, each with the model's `suspicion`."""
     top_answers: Path | None = None

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kgmill.audit.change_outcome import ChangeCheck
-from kgmill.audit.findings import Samples, Work
+from kgmill.audit.findings import ROUND_PURPOSES, Samples, Work
 from kgmill.audit.history.attempts import AttemptHistory
 from kgmill.audit.history.ledger import DEPARTED, ESTIMATE, Check, Event
 from kgmill.audit.history.rounds import RoundState
@@ -24,17 +24,18 @@ from kgmill.audit.outcome import (
     Estimate,
     Hours,
     Outcome,
+    RoundQueue,
 )
 from kgmill.audit.paths import AuditPaths
 from kgmill.audit.sampling.ordering import as_table, as_triples, texts
 from kgmill.audit.statistics.costs import hours_for
 from kgmill.audit.statistics.gate import CORRECT, UNSURE
-from kgmill.audit.statistics.prefixes import most_errors_left
 from kgmill.audit.surveys import DECIMALS
 from kgmill.io.files import write_parquet
 from kgmill.labels.store import Triple
 
 HOUR_DECIMALS = 4
+GATE_PURPOSES = ("release", *ROUND_PURPOSES.values())
 
 
 @dataclass(frozen=True)
@@ -78,11 +79,12 @@ class Review:
             summary="",
             next_step="",
             source_accuracy=self._source_accuracy(estimates.get("estimate")),
-            additions_accuracy=self._additions_accuracy(origins.count("predicted")),
+            additions_accuracy=self._certified_accuracy("candidates", "addition"),
+            implied_accuracy=self._certified_accuracy("implied", "implied fact"),
             labelled_by=oracle.kind,
             label_source=oracle.source,
             labels_used=len(_used(self._gate_rows)),
-            labels_wanted=sum(len(each.needed) for each in self.work if each.purpose in ("release", "additions")),
+            labels_wanted=sum(len(each.needed) for each in self.work if each.purpose in GATE_PURPOSES),
             gates=check.gates,
             changes=self.changes,
             held=check.source != self.history.source,
@@ -91,9 +93,12 @@ class Review:
             attempts=self.history.attempts(check.verdict),
             estimate=estimates.get("estimate"),
             top_answers=estimates.get("top answers"),
-            rounds=[state.record for state in self.rounds],
+            rounds=[state.record for state in self.rounds if state.queue == "candidates"],
+            implied_rounds=[state.record for state in self.rounds if state.queue == "implied"],
+            outlooks=self.samples.outlooks(),
             predicted=origins.count("predicted"),
             verified=origins.count("verified"),
+            implied=origins.count("implied"),
             withheld=kinds.count(SOURCE_ERROR),
             deleted_errors=kinds.count(DELETED_ERROR),
             rejected_proposals=kinds.count(REJECTED_PROPOSAL),
@@ -132,30 +137,29 @@ class Review:
             covers=covers + but,
         )
 
-    def _additions_accuracy(self, predicted: int) -> AccuracyRange | None:
-        """Return a bound for all the additions, from the most errors that each certified prefix can still hold.
+    def _certified_accuracy(self, queue: RoundQueue, noun: str) -> AccuracyRange | None:
+        """Return a bound for what a queue adds, from the most errors that each certified prefix can still hold.
 
         It fails only if some round's certificate does, so the risks of those rounds add up.
         """
-        if not predicted:
+        is_implied = pc.field("origin") == "implied"
+        released = set(as_triples(self.additions.filter(is_implied if queue == "implied" else ~is_implied)))
+        unverified = len(released.difference(self.samples.oracle.people))
+        rounds = [state for state in self.rounds if state.queue == queue and state.record.certified]
+        if not unverified or not rounds:
             return None
-        released = set(as_triples(self.additions))
-        most_errors, risk, labels = 0, 0.0, 0
-        for state in self.rounds:
-            if size := state.record.certified:
-                rule = state.decisions[0].rule
-                errors = {triple for triple, label in state.consumed().items() if label != CORRECT}
-                removed = (errors - released).intersection(as_triples(state.ranking.slice(0, size)))
-                most_errors += most_errors_left(size, rule.threshold, len(removed))
-                risk += rule.risk
-                labels += state.record.labels_used
+        most_errors = 0
+        for state in rounds:
+            errors = {triple for triple, label in state.consumed().items() if label != CORRECT}
+            removed = (errors - released).intersection(as_triples(state.proposals.filter(state.certified)))
+            most_errors += max(state.most_errors - len(removed), 0)
         return AccuracyRange(
-            lower=round(1 - min(most_errors, predicted) / len(released), DECIMALS),
+            lower=round(1 - min(most_errors, unverified) / len(released), DECIMALS),
             upper=None,
-            confidence=round(max(1 - risk, 0), DECIMALS),
+            confidence=round(max(1 - sum(state.record.gates[0].risk for state in rounds), 0), DECIMALS),
             triples=len(released),
-            labels=labels,
-            covers=f"the {counted(len(released), 'addition')}",
+            labels=sum(state.record.labels_used for state in rounds),
+            covers=f"the {counted(len(released), noun)}",
         )
 
     @cached_property
@@ -170,9 +174,7 @@ class Review:
         for gate in self.check.body.gates:
             used = self._gate_rows.filter(pc.field("used") & (pc.field("gate") == gate.name))
             consumed.append((gate.name, as_triples(used), used["label"].to_pylist()))
-        for state in self.rounds:
-            for gate, decision, sample in zip(state.record.gates, state.decisions, state.samples, strict=True):
-                consumed.append((gate.name, sample, decision.consumed.tolist()))
+        consumed += [each for state in self.rounds for each in state.drawn]
         rows: dict[Triple, tuple[str, int, int]] = {}
         for name, sample, labels in consumed:
             for order, label in enumerate(labels):

@@ -9,12 +9,14 @@ import pyarrow.compute as pc
 from kgmill.audit.changes.verify import replay_changes
 from kgmill.audit.coding import coded_labels
 from kgmill.audit.history.frames import whole_graph
-from kgmill.audit.history.ledger import BASE, DEPARTED, Check, Ledger, Opening
-from kgmill.audit.history.rounds import hash_order
-from kgmill.audit.outcome import Gate, Outcome
+from kgmill.audit.history.frozen_rounds import new_sample
+from kgmill.audit.history.gated_rounds import hash_order
+from kgmill.audit.history.ledger import BASE, DEPARTED, Check, Event, Ledger, Opening
+from kgmill.audit.outcome import Gate, Outcome, Round
 from kgmill.audit.sampling.ordering import as_triples, first_in_order, positions_in_order
 from kgmill.audit.sampling.salt import derive, read_salt
-from kgmill.audit.statistics.gate import CORRECT, GateRule, run_gates
+from kgmill.audit.statistics.certificates import Rows
+from kgmill.audit.statistics.gate import CORRECT, UNLABELLED, GateRule, Labels, run_gates
 from kgmill.audit.statistics.prefixes import prefix_samples
 from kgmill.graph.tables import TRIPLE
 from kgmill.io.sql import Connection, database, parquet
@@ -35,7 +37,8 @@ def replay(
     checks = [event for event in ledger.of(Check) if event.body.gates == outcome.gates]
     # Merged clones can have two rounds of one number, so a round is known by its hash.
     openings = {event.digest: event for event in ledger.of(Opening)}
-    if not checks or any(each.gates[0].frame_hash not in openings for each in outcome.rounds):
+    rounds = [each for each in (*outcome.rounds, *outcome.implied_rounds) if each.gates]
+    if not checks or any(each.gates[0].frame_hash not in openings for each in rounds):
         return [f"{audits} has no record of this audit"]
     salt = derive(master_salt, BASE, outcome.salt_number)
     # Two salts can give the same labels in the same order, and so the same gates.
@@ -44,6 +47,7 @@ def replay(
 
     problems = []
     samples: list[tuple[Gate, list[Triple]]] = []
+    redrawn: list[tuple[Gate, list[Triple]]] = []
     with database() as db:
         for gate in outcome.gates:
             drawn = table.filter(pc.field("gate") == gate.name)
@@ -52,8 +56,16 @@ def replay(
                 problems.append(f"{gate.name}: the sample is not in the order that {labels / 'salt'} gives")
         if audited:
             problems += _redraw(db, audited, table.filter(pc.field("gate") == DEPARTED), *samples[0], salt)
-        for each in outcome.rounds:
-            ranking = openings[each.gates[0].frame_hash].table()
+        for each in rounds:
+            if (opening := openings[each.gates[0].frame_hash]).body.bets:
+                if each.gates[0].verdict != "pass":
+                    continue
+                if (drawn_again := _retake(db, each, opening, master_salt)) is None:
+                    problems.append(f"{each.gates[0].name}: its steps and labels do not give this pass")
+                else:
+                    redrawn.append((each.gates[0], drawn_again))
+                continue
+            ranking = opening.table()
             prefixes = prefix_samples(hash_order(db, ranking, master_salt, each.number), len(ranking))
             for gate, (size, ranks) in zip(each.gates, prefixes, strict=False):
                 samples.append((gate, as_triples(ranking.take(ranks[: gate.labels_used]))))
@@ -66,9 +78,11 @@ def replay(
         tasks=ledger.handed_out(),
         downloads=downloads,
     ) as oracle:
-        oracle.look_up([triple for _, sample in samples for triple in sample])
+        oracle.look_up([triple for _, sample in (*samples, *redrawn) for triple in sample])
         for gate, sample in samples:
             problems += _rerun(gate, sample, oracle)
+        for gate, sample in redrawn:
+            problems += _unbacked(gate, sample, oracle)
         if outcome.changes:
             problems += replay_changes(outcome.changes, ledger, oracle, master_salt, labels / "salt")
     return problems
@@ -85,6 +99,37 @@ def _redraw(db: Connection, audited: Path, deleted: pa.Table, gate: Gate, sample
     return []
 
 
+def _retake(db: Connection, record: Round, opening: Event[Opening], master_salt: str) -> list[Triple] | None:
+    """Return the sample behind a round's pass, or None if its steps do not lead to that pass."""
+    gate, ranking = record.gates[0], opening.table()
+    sample = new_sample(db, opening.body, ranking, master_salt, gate.threshold, gate.risk)
+    recorded = np.array([*gate.evidence.correct, *[UNLABELLED] * len(ranking)], np.int8)
+
+    def labels_of(rows: Rows) -> Labels:
+        return recorded[len(sample.rows) :][: len(rows)]
+
+    for step in record.steps:
+        if not sample.take(step, labels_of):
+            break
+    certificate = sample.certificate
+    if not certificate or (certificate.labels, sample.frame(certificate.step).sum()) != (
+        gate.labels_used,
+        record.certified,
+    ):
+        return None
+    return as_triples(ranking.take(np.array(sample.rows, np.int64)))
+
+
+def _unbacked(gate: Gate, sample: list[Triple], oracle: Oracle) -> list[str]:
+    """Return a problem if a gate counted a triple as correct that no label calls so."""
+    # An answer that was changed after the audit was still its answer then.
+    approved = {label.triple for label in oracle.store.history if label.answer == "correct"}
+    backed = (coded_labels(oracle, sample) == CORRECT) | np.array([triple in approved for triple in sample], np.bool_)
+    if missing := np.flatnonzero(np.array(gate.evidence.correct, np.bool_) & ~backed).tolist():
+        return [f"{gate.name}: no label says correct of {len(missing):,} sampled triples, such as {sample[missing[0]]}"]
+    return []
+
+
 def _rerun(gate: Gate, sample: list[Triple], oracle: Oracle) -> list[str]:
     """Return what is wrong with a gate's pass, given its sample."""
     if gate.verdict != "pass":
@@ -92,10 +137,7 @@ def _rerun(gate: Gate, sample: list[Triple], oracle: Oracle) -> list[str]:
     correct, sample = np.array(gate.evidence.correct), sample[: gate.labels_used]
     if len(correct) != len(sample):
         return [f"{gate.name}: the stored sample has {len(sample):,} triples for {len(correct):,} labels"]
-    # An answer that was changed after the audit was still its answer then.
-    approved = {label.triple for label in oracle.store.history if label.answer == "correct"}
-    backed = (coded_labels(oracle, sample) == CORRECT) | [triple in approved for triple in sample]
-    if missing := np.flatnonzero(correct & ~backed).tolist():
-        return [f"{gate.name}: no label says correct of {len(missing):,} sampled triples, such as {sample[missing[0]]}"]
+    if problems := _unbacked(gate, sample, oracle):
+        return problems
     again = run_gates(correct[None], gate.frame_size, GateRule(gate.threshold, gate.risk, len(correct)))
     return [] if again.passed[0] else [f"{gate.name}: its {len(correct):,} labels do not give a pass"]

@@ -61,6 +61,10 @@ class Queue:
         """Write the queue as Parquet."""
         write_parquet(path, self.table)
 
+    def with_prior(self, prior: Floats) -> Self:
+        """Return the same rows with another prior."""
+        return type(self)(self.table.set_column(self.table.column_names.index(PRIOR), PRIOR, pa.array(prior)))
+
     @cached_property
     def triples(self) -> list[Triple]:
         """Return each row's triple."""

@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from kgmill.labels.store import Triple
-from kgmill.learning.queue import PRIOR, Queue
+from kgmill.learning.queue import Queue
 from kgmill.learning.regression import Floats, Posterior
 
 MODEL_WEIGHT = 0.25
@@ -58,5 +58,4 @@ def with_model_verdicts(queue: Queue, verdicts: Mapping[str, Mapping[Triple, boo
 
 def _with_prior(queue: Queue, prior: Floats, name: str, former: Floats) -> Queue:
     """Return the queue with a new prior. The former one becomes a feature, so that labels can bring it back."""
-    table = queue.table.set_column(queue.table.column_names.index(PRIOR), PRIOR, pa.array(prior))
-    return Queue(table.append_column(name, pa.array(former, pa.float32())))
+    return Queue(queue.with_prior(prior).table.append_column(name, pa.array(former, pa.float32())))

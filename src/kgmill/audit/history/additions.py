@@ -8,22 +8,24 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
-import numpy as np
 import pyarrow as pa
 
 from kgmill.audit.history.ledger import Check, Ledger, Listing
-from kgmill.audit.history.rounds import RoundState
-from kgmill.audit.outcome import DELETED_ERROR, REJECTED_PROPOSAL, SOURCE_ERROR
+from kgmill.audit.history.rounds import PROPOSALS, RANKING, RoundState, as_proposals
+from kgmill.audit.outcome import DELETED_ERROR, REJECTED_PROPOSAL, SOURCE_ERROR, RoundQueue
 from kgmill.audit.sampling.ordering import as_table, as_triples, texts
 from kgmill.audit.sampling.relations import Relation, materialised, query
+from kgmill.audit.statistics.certificates import Mask
 from kgmill.audit.statistics.gate import WRONG
 from kgmill.graph.tables import TRIPLE, read_table
 from kgmill.io.sql import Connection, parquet, parquet_files
 from kgmill.labels.oracles import Oracle
 from kgmill.labels.store import Triple
 
-RANKING = pa.schema([*((name, pa.string()) for name in TRIPLE), ("score", pa.float64()), ("reason", pa.string())])
+APPROVED: dict[RoundQueue, Literal["approved", "implied"]] = {"candidates": "approved", "implied": "implied"}
+"""The listing of each queue's triples that people approved outside any round."""
 
 
 @dataclass(frozen=True)
@@ -49,9 +51,9 @@ class Curator:
             triples |= {*examined, *as_triples(earlier)}
         ordered = sorted(triples)
         found: dict[Triple, str] = {}
-        for triple, answer in zip(ordered, self.oracle.answers(ordered), strict=True):
+        for triple, answer in zip(ordered, self.oracle.verdicts(ordered), strict=True):
             if answer == "wrong":
-                found[triple] = "people" if triple in self.oracle.store.answers else self.oracle.kind
+                found[triple] = "people" if triple in self.oracle.store.with_reviews.answers else self.oracle.kind
             elif answer != "correct" and triple in remembered:
                 found[triple] = remembered[triple]
         return found
@@ -62,8 +64,8 @@ class Curator:
         if fresh := {triple: who for triple, who in wrong.items() if who != "people" and triple not in remembered}:
             self.ledger.note(Listing(kind="rejected"), as_table(fresh, labelled_by=texts(fresh.values())))
 
-    def note_approved(self, candidates: Path, states: list[RoundState]) -> None:
-        """Keep the candidates that people approved outside any round, so that retraining does not withdraw them."""
+    def note_approved(self, queue: RoundQueue, file: Path, states: list[RoundState]) -> None:
+        """Keep a queue's triples that people approved outside any round, so that retraining does not withdraw them."""
         if not (approved := [triple for triple, answer in self.oracle.people.items() if answer == "correct"]):
             return
         fresh = query(
@@ -73,13 +75,13 @@ class Curator:
             anti join offered using (head, relation, tail) anti join once_in_source using (head, relation, tail)
             order by score desc, head, relation, tail
             """,
-            candidates=_read_candidates(candidates),
+            candidates=as_proposals(read_table(file)).select(RANKING.names),
             approved=as_table(approved),
             offered=self._offered(states),
             once_in_source=self._once_in_source(),
         ).to_arrow_table()
         if len(fresh):
-            self.ledger.note(Listing(kind="approved"), fresh.cast(RANKING))
+            self.ledger.note(Listing(kind=APPROVED[queue]), fresh.cast(RANKING))
 
     def note_adopted(self, states: list[RoundState], passed: bool) -> None:
         """Keep the source's triples that could be added if the source deleted them, so that they never are.
@@ -112,19 +114,27 @@ class Curator:
         """Return the certified and the approved additions, best first.
 
         Left out are those that were found wrong, those that people could not judge, and those that a source has or
-        had, or denies. An addition waits while the graph lacks one of its ids.
+        had, or denies. An addition waits while the graph lacks one of its ids. Unless someone approved it, it also
+        waits while a triple of its support counts as wrong and, if it is implied, while the source lacks one.
         """
         people = self.oracle.people
         return query(
             self.db,
             """
             with answered as (from offered left join answers using (head, relation, tail)),
+            grounds as (select rank, implied, unnest(support, recursive := true) from offered where certified),
+            unsupported as (
+                select rank from grounds semi join wrong using (head, relation, tail)
+                union all select rank from grounds anti join source using (head, relation, tail) where implied
+            ),
             accepted as (
                 -- A "yes" to a triple that was drawn from the source did not approve it as an addition.
                 from answered anti join drawn using (head, relation, tail) where answer = 'correct'
-                union all from answered where answer is null and certified
+                union all from answered anti join unsupported using (rank) where answer is null and certified
             )
-            select head, relation, tail, if(answer is null, 'predicted', 'verified') as origin, score, reason
+            select head, relation, tail,
+                case when implied then 'implied' when answer is null then 'predicted' else 'verified' end as origin,
+                score, reason
             from accepted anti join wrong using (head, relation, tail) anti join denied using (head, relation, tail)
             anti join adopted using (head, relation, tail) anti join source using (head, relation, tail)
             where head in (select id from entities) and tail in (select id from entities)
@@ -162,24 +172,23 @@ class Curator:
             once_in_source=self._once_in_source(),
         ).to_arrow_table()
 
-    def ranking(self, candidates: Path, excluded: Collection[Triple]) -> pa.Table:
-        """Return the candidates for a new round, best first: those not excluded or denied, that no source has had."""
-        proposed = _read_candidates(candidates)
-        ranking = query(
+    def eligible(self, proposed: pa.Table, excluded: Collection[Triple]) -> pa.Table:
+        """Return the rows that a new round may take: those not excluded or denied, that no source has had."""
+        ranks = query(
             self.db,
             """
-            select head, relation, tail, score, reason from proposed anti join excluded using (head, relation, tail)
+            select rank from proposed anti join excluded using (head, relation, tail)
             anti join source using (head, relation, tail) anti join once_in_source using (head, relation, tail)
             anti join denied using (head, relation, tail)
             order by rank
             """,
-            proposed=proposed.append_column("rank", pa.arange(0, len(proposed))),
+            proposed=proposed.select(TRIPLE).append_column("rank", pa.arange(0, len(proposed))),
             excluded=as_table(excluded),
             denied=read_table(self.graph / "denied", TRIPLE),
             source=self._table("triples"),
             once_in_source=self._once_in_source(),
         )
-        return ranking.to_arrow_table().cast(RANKING)
+        return proposed.take(ranks.to_arrow_table()["rank"])
 
     def _table(self, name: str) -> Relation:
         return parquet(self.db, self.graph / name)
@@ -208,14 +217,17 @@ class Curator:
         return rejections
 
     def _offered(self, states: list[RoundState]) -> pa.Table:
-        """Return the rounds' candidates and then the approved ones, each with its rank and whether it is certified."""
-        rankings = [(RANKING.empty_table(), 0), *((state.ranking, state.record.certified) for state in states)]
-        rankings += [(event.table(), 0) for event in self.ledger.listings("approved")]
+        """Return the rounds' triples and then the approved ones, with `rank`, `certified` and `implied`."""
+        parts: list[tuple[pa.Table, Mask | list[bool], RoundQueue]] = [(PROPOSALS.empty_table(), [], "candidates")]
+        parts += [(state.proposals, state.certified, state.queue) for state in states if state.queue == "candidates"]
+        parts += [(state.proposals, state.certified, state.queue) for state in states if state.queue == "implied"]
+        for queue, kind in APPROVED.items():
+            tables = [as_proposals(event.table()) for event in self.ledger.listings(kind)]
+            parts += [(table, [False] * len(table), queue) for table in tables]
         offered = pa.concat_tables(
-            table.append_column("certified", pa.array(np.arange(len(table)) < length)) for table, length in rankings
+            table.append_column("certified", pa.array(certified, pa.bool_())).append_column(
+                "implied", pa.repeat(queue == "implied", len(table))
+            )
+            for table, certified, queue in parts
         )
         return offered.append_column("rank", pa.arange(0, len(offered)))
-
-
-def _read_candidates(path: Path) -> pa.Table:
-    return read_table(path, RANKING.names).select(RANKING.names).cast(RANKING)

@@ -18,10 +18,10 @@ import pyarrow.parquet as pq
 from pydantic import Field, TypeAdapter, ValidationError
 
 from kgmill.audit.change_outcome import ChangeCheck
-from kgmill.audit.outcome import Gate
+from kgmill.audit.outcome import Gate, RoundQueue
 from kgmill.audit.sampling.ordering import as_triples
 from kgmill.audit.settings import OptionalGates
-from kgmill.audit.statistics import Verdict
+from kgmill.audit.statistics import Step, Verdict
 from kgmill.errors import KgmillError
 from kgmill.graph.tables import read_table
 from kgmill.io.files import replacing
@@ -77,12 +77,50 @@ class Version(Record):
 
 
 class Opening(Record):
-    """A round opened. Its table is the frozen ranking."""
+    """A round's ranking froze. Its table is that ranking, with each row's `chance` and `group` if there are bets."""
 
     kind: Literal["round"] = "round"
     number: int
     attempt: int
     """1, plus the rounds just before it that certified nothing."""
+    queue: RoundQueue = "candidates"
+    """The rounds of each queue are numbered from 1."""
+    bets: tuple[float, ...] = ()
+    """The test's bets. A round without them has a gate for each prefix."""
+    least: int = 0
+    """The labels that each group needs."""
+    taught: int = 0
+    """The labels that the round's lessons took."""
+    further_chances: tuple[float, ...] = ()
+    """The chances of the best triples that were too unlikely for the ranking."""
+
+
+class Lesson(Record):
+    """A round of candidates asked for labels that teach. Its table holds their triples, most telling first."""
+
+    kind: Literal["lesson"] = "lesson"
+    round: int
+    candidates: int
+    batch: int
+    """The order is learnt again once this many of the first rows are labelled. The others fill a sheet."""
+    until: int
+    """The number of labels at which the round is expected to stop teaching."""
+    chance: float
+    """The mean chance of the rows."""
+    then_labels: int
+    then_facts: int
+    """A forecast of the first certificate after the lessons."""
+
+
+class Steps(Record):
+    """The steps that a frozen ranking's sample has taken. Its table holds the labels behind the latest pass."""
+
+    kind: Literal["steps"] = "steps"
+    ranking: str
+    """The hash of the round's opening."""
+    labeller: str
+    """The oracle's name."""
+    steps: list[Step]
 
 
 class Progress(Record):
@@ -97,12 +135,12 @@ class Progress(Record):
 class Listing(Record):
     """A table of triples to remember.
 
-    `approved` are candidates that people approved outside any round. `adopted` are triples that a source has had,
-    and that are therefore never added. `rejected` were found wrong by a reference or a label file. `sheet` are the
-    tasks that were handed out.
+    `approved` are candidates that people approved outside any round, and `implied` are such implied facts. `adopted`
+    are triples that a source has had, and that are therefore never added. `rejected` were found wrong by a reference
+    or a label file. `sheet` are the tasks that were handed out.
     """
 
-    kind: Literal["approved", "adopted", "rejected", "sheet"]
+    kind: Literal["approved", "implied", "adopted", "rejected", "sheet"]
 
 
 def _with_unknown_labeller(content: Content) -> Content:
@@ -111,7 +149,7 @@ def _with_unknown_labeller(content: Content) -> Content:
 
 
 EVENT = RecordFormat("an audit's record", (_with_unknown_labeller,))
-Body = Check | Restart | Version | Opening | Progress | Listing | ChangeCheck
+Body = Check | Restart | Version | Opening | Lesson | Steps | Progress | Listing | ChangeCheck
 B = TypeVar("B", bound=Body, covariant=True)
 NewBody = TypeVar("NewBody", bound=Body)
 _BODY: TypeAdapter[Body] = TypeAdapter(Annotated[Body, Field(discriminator="kind")])

@@ -2,8 +2,8 @@
 
 import pyarrow as pa
 
-from kgmill.audit.history.additions import RANKING
 from kgmill.audit.history.ledger import Ledger, Listing
+from kgmill.audit.history.rounds import RANKING
 from kgmill.audit.sampling.ordering import as_table, as_triples, texts
 from kgmill.labels.oracles import Oracle
 

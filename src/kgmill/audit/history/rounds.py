@@ -1,121 +1,88 @@
-"""Rounds of additions: frozen rankings, and the prefixes that their labels certify."""
+"""What the labels so far make of a round, whichever way it is certified."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
 
-import numpy as np
 import pyarrow as pa
 
-from kgmill.audit.coding import coded_labels
-from kgmill.audit.history.ledger import Event, Ledger, Opening, Progress
-from kgmill.audit.outcome import Gate, Round
-from kgmill.audit.sampling.ordering import as_table, as_triples, positions_in_order
-from kgmill.audit.sampling.salt import derive
-from kgmill.audit.settings import AuditSettings
-from kgmill.audit.statistics.gate import UNLABELLED, Decision, GateRule, Labels, attempt_risk
-from kgmill.audit.statistics.prefixes import Ranks, certified, certify, prefix_samples
-from kgmill.io.sql import Connection
-from kgmill.labels.oracles import Oracle
+from kgmill.audit.history.ledger import Ledger
+from kgmill.audit.outcome import Outlook, Round, RoundQueue
+from kgmill.audit.statistics.certificates import Mask
+from kgmill.graph.tables import TRIPLE
 from kgmill.labels.store import Triple
 
-PREFIXES_AHEAD = 5
-"""A sheet also holds the likely tasks of this many further prefixes, which saves trips."""
-FEWEST_LABELS = 40
-"""About what a prefix with no error needs."""
+RANKING = pa.schema([*((name, pa.string()) for name in TRIPLE), ("score", pa.float64()), ("reason", pa.string())])
+SUPPORT = pa.field("support", pa.list_(pa.struct([(name, pa.string()) for name in TRIPLE])))
+PROPOSALS = RANKING.append(SUPPORT)
+"""What a round keeps of each triple that it may release."""
+
+
+class Drawn(NamedTuple):
+    """The labels that one part of a round has used, in their order."""
+
+    name: str
+    triples: list[Triple]
+    labels: list[int]
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The unlabelled triples that an open round asks for, the most urgent first."""
+
+    needed: list[Triple] = field(default_factory=list)
+    spare: list[Triple] = field(default_factory=list)
+    """Those that are likely to be needed next."""
+    ahead: list[Triple] = field(default_factory=list)
+    """Those that a sheet holds beyond its size, to save a trip."""
+    done: int = 0
 
 
 @dataclass(frozen=True)
 class RoundState:
-    """What the labels so far make of a round."""
+    """A round's record, its triples and its labels."""
 
     record: Round
-    ranking: pa.Table
-    decisions: list[Decision]
-    samples: list[list[Triple]]
-    """The decisions and the samples are those of the prefixes tried, shortest first."""
-    ahead: list[Triple]
-    """Unlabelled triples that the next prefixes are likely to need."""
+    proposals: pa.Table
+    certified: Mask
+    """Which of the proposals may be released unless someone rejects them."""
+    most_errors: int
+    """The most errors that the certified proposals can hold, with those that were found."""
+    drawn: list[Drawn]
+    wanted: Wanted
+    outlook: Outlook | None = None
+    queue: RoundQueue = "candidates"
 
-    def consumed(self, decided_only: bool = False) -> dict[Triple, int]:
-        """Return the labels that the prefixes' gates have used."""
-        labels: dict[Triple, int] = {}
-        for decision, sample in zip(self.decisions, self.samples, strict=True):
-            if not (decided_only and decision.verdict == "needs_labels"):
-                labels |= zip(sample, decision.consumed.tolist(), strict=False)
-        return labels
+    @property
+    def has_learnt(self) -> bool:
+        """Return whether a lesson's labels are all in, so that the next lesson or the frozen ranking is due."""
+        return self.record.teaching and self.record.state == "open" and not self.wanted.needed
+
+    def consumed(self) -> dict[Triple, int]:
+        """Return the labels that the round has used."""
+        return {triple: label for each in self.drawn for triple, label in zip(each.triples, each.labels, strict=True)}
 
 
-class FrozenRound:
-    """A ranking as it was when its round opened, with the sample of each of its prefixes."""
-
-    def __init__(
-        self, db: Connection, ledger: Ledger, event: Event[Opening], salt: str, settings: AuditSettings, oracle: Oracle
-    ) -> None:
-        self._event = event
-        self._oracle = oracle
-        self._budget = settings.round_budget
-        self._rule = GateRule(settings.threshold, attempt_risk(settings.risk, event.body.attempt), settings.max_labels)
-        self._ranking = event.table()
-        self._prefixes: list[tuple[int, Ranks, list[Triple]]] = [
-            (size, ranks, as_triples(self._ranking.take(ranks)))
-            for size, ranks in prefix_samples(hash_order(db, self._ranking, salt, event.body.number), self._rule.cap)
-        ]
-        oracle.look_up([triple for _, _, sample in self._prefixes for triple in sample])
-        self._progress = Progress(round=event.body.number, labeller=oracle.name)
-        self._settled: dict[Triple, int] = {}
-        for table in (each.table() for each in ledger.of(Progress) if each.body == self._progress):
-            self._settled |= zip(as_triples(table), table["label"].to_pylist(), strict=True)
+class StoredRound(Protocol):
+    """A round in the ledger."""
 
     def state(self, latest: bool) -> RoundState:
-        """Gate the prefixes on the labels so far. Only the latest round can ask for more."""
-        labelled = ((size, ranks, self._labels(sample)) for size, ranks, sample in self._prefixes)
-        decisions = certify(labelled, self._rule, self._budget)
-        samples = [sample for _, _, sample in self._prefixes[: len(decisions)]]
-        is_open = latest and decisions[-1].verdict == "needs_labels"
-        number = self._event.body.number
-        gates = [Gate.of(each, f"round {number}, top {each.size}", self._event.digest) for each in decisions]
-        used = {triple for each, sample in zip(decisions, samples, strict=True) for triple in sample[: each.used]}
-        record = Round(
-            number=number,
-            state="open" if is_open else "closed",
-            candidates=len(self._ranking),
-            certified=certified(decisions),
-            labels_used=len(used),
-            labels_wanted=gates[-1].labels_wanted if is_open else 0,
-            gates=gates,
-        )
-        return RoundState(record, self._ranking, decisions, samples, self._ahead(decisions) if is_open else [])
+        """Return what the labels so far make of the round. Only the latest of its kind can ask for more."""
 
-    def settle(self, ledger: Ledger, state: RoundState) -> None:
-        """Freeze the labels that decided a prefix, so that rejecting one addition later withdraws only that one."""
-        decided = state.consumed(decided_only=True)
-        if fresh := {triple: label for triple, label in decided.items() if triple not in self._settled}:
-            ledger.note(self._progress, as_table(fresh, label=pa.array(fresh.values(), pa.int8())))
-            self._settled |= fresh
-
-    def _ahead(self, decisions: list[Decision]) -> list[Triple]:
-        """Return the unlabelled triples at the start of the next few prefixes' samples."""
-        depth = max(FEWEST_LABELS, decisions[-1].horizon)
-        ahead: dict[Triple, None] = {}
-        for _, _, sample in self._prefixes[len(decisions) :][:PREFIXES_AHEAD]:
-            gaps = np.flatnonzero(self._labels(sample[:depth]) == UNLABELLED)
-            ahead |= dict.fromkeys(sample[gap] for gap in gaps)
-        return list(ahead)
-
-    def _labels(self, sample: list[Triple]) -> Labels:
-        current = coded_labels(self._oracle, sample).tolist()
-        return np.array(list(map(self._settled.get, sample, current)), np.int8)
+    def settle(self, ledger: Ledger) -> None:
+        """Keep the labels behind a certificate, so that rejecting one addition later withdraws only that one."""
 
 
-def hash_order(db: Connection, ranking: pa.Table, master_salt: str, number: int) -> Ranks:
-    """Return the ranks of a round's candidates, in the order in which they are sampled."""
-    return np.asarray(positions_in_order(db, ranking, derive(master_salt, "round", number)).to_numpy())
+def as_proposals(table: pa.Table) -> pa.Table:
+    """Return a table's columns that a round keeps. One that it lacks is null."""
+    columns = [table[each.name] if each.name in table.column_names else pa.nulls(len(table)) for each in PROPOSALS]
+    return pa.table(columns, PROPOSALS.names).cast(PROPOSALS)
 
 
-def next_opening(states: list[RoundState]) -> Opening:
-    """Return the record of the round that would follow these.
+def next_attempt(states: list[RoundState]) -> int:
+    """Return which attempt the round after these is.
 
-    Opening round after round on the same candidates must not be a way to try one's luck, so each round since the
-    last that certified anything counts as an attempt.
+    Opening round after round on the same triples must not be a way to try one's luck, so each round since the last
+    that certified anything counts, unless it had nothing to test.
     """
-    barren = next((count for count, state in enumerate(reversed(states)) if state.record.certified), len(states))
-    return Opening(number=len(states) + 1, attempt=barren + 1)
+    tested = [state.record for state in states if state.record.candidates and not state.record.teaching]
+    return 1 + next((count for count, record in enumerate(reversed(tested)) if record.certified), len(tested))

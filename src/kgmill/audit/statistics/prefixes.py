@@ -1,4 +1,4 @@
-"""Certifying the longest prefix of a frozen ranking.
+"""Certifying the longest prefix of a frozen ranking with one gate for each, as stored rounds without bets do.
 
 The prefixes are tested in an order fixed in advance, and testing stops at the first that does not pass. A
 bad prefix can only be certified if the first bad one passes, so the whole round has the risk of one gate.
@@ -50,7 +50,6 @@ def certified(decisions: list[Decision]) -> int:
     return max((decision.size for decision in decisions if decision.verdict == "pass"), default=0)
 
 
-def most_errors_left(size: int, threshold: float, errors_removed: int) -> int:
-    """Return the most errors that a prefix above the threshold still holds, once some are found and removed."""
-    most_errors = math.ceil(errors_at_threshold(size, threshold)) - 1
-    return max(most_errors - errors_removed, 0)
+def most_errors(size: int, threshold: float) -> int:
+    """Return the most errors that a prefix above the threshold can hold."""
+    return max(math.ceil(errors_at_threshold(size, threshold)) - 1, 0)
