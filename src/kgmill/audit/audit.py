@@ -1,13 +1,15 @@
-"""The audit from start to finish, and the two things that a user can ask of it: a restart and a new round."""
+"""The audit from start to finish, and what else a user can ask of it: a forecast, a restart and a new round."""
 
 import shutil
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from kgmill.audit.auditor import auditing
+from kgmill.audit.auditor import Auditor, auditing
 from kgmill.audit.handout import hand_out
-from kgmill.audit.outcome import Outcome
+from kgmill.audit.outcome import Outcome, Outlook
 from kgmill.audit.paths import AuditPaths
 from kgmill.audit.settings import AuditSettings
 from kgmill.errors import UsageError
@@ -23,11 +25,15 @@ def audit(paths: AuditPaths, settings: AuditSettings, experiment: bool = False) 
         with auditing(paths, settings) as auditor:
             review = auditor.review()
             return review.save(sheet=hand_out(auditor, review.work))
-    with tempfile.TemporaryDirectory(prefix="kgmill-") as scratch:
-        if paths.audits.is_dir():
-            shutil.copytree(paths.audits, scratch, dirs_exist_ok=True)
-        with auditing(replace(paths, audits=Path(scratch)), settings) as auditor:
-            return auditor.review(may_open=False).save(sheet=None)
+    with _auditing_a_copy(paths, settings) as auditor:
+        return auditor.review(may_open=False).save(sheet=None)
+
+
+def outlooks(paths: AuditPaths, settings: AuditSettings) -> list[Outlook]:
+    """Return what the next labels should release, also if the graph has yet to pass. This records nothing."""
+    with _auditing_a_copy(paths, settings) as auditor:
+        auditor.move_rounds_on()
+        return [state.outlook for state in auditor.samples.round_states() if state.outlook and state.outlook.text]
 
 
 def restart(paths: AuditPaths, settings: AuditSettings, reason: str) -> float:
@@ -42,3 +48,13 @@ def new_round(paths: AuditPaths, settings: AuditSettings) -> int:
     """Open rounds on the candidates and implied facts that are not yet released, and return how many there are."""
     with auditing(paths, settings) as auditor:
         return auditor.new_round()
+
+
+@contextmanager
+def _auditing_a_copy(paths: AuditPaths, settings: AuditSettings) -> Iterator[Auditor]:
+    """Yield an auditor whose records are thrown away."""
+    with tempfile.TemporaryDirectory(prefix="kgmill-") as scratch:
+        if paths.audits.is_dir():
+            shutil.copytree(paths.audits, scratch, dirs_exist_ok=True)
+        with auditing(replace(paths, audits=Path(scratch)), settings) as auditor:
+            yield auditor

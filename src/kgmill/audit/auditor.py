@@ -105,11 +105,7 @@ class Auditor:
         check = self._history.failure or self._check()
         passed = check.body.verdict == "pass"
         if passed and may_open:
-            for queue in self._queues:
-                if not self.samples.rounds_of[queue]:
-                    self._move_on(queue)
-            while "candidates" in self._queues and self.samples.due() and self._move_on("candidates"):
-                pass
+            self.move_rounds_on()
         rounds, wrong, additions = self._curate(passed)
         return Review(
             paths=self.paths,
@@ -132,6 +128,14 @@ class Auditor:
         """Record the samples before anyone sees them, and move the rounds on if their time has come."""
         if not self.changes:  # The graph's own gates wait for a change to pass, so that undoing it leaves no mark.
             self.review()
+
+    def move_rounds_on(self) -> None:
+        """Open each queue's first round, and follow each finished lesson with the next or with the frozen ranking."""
+        for queue in self._queues:
+            if not self.samples.rounds_of[queue]:
+                self._move_on(queue)
+            while (own := self.samples.rounds_of[queue]) and own[-1].state(latest=True).has_learnt:
+                self._move_on(queue)
 
     def new_round(self) -> int:
         """Open rounds on the unreleased candidates and implied facts, which closes any that are open, and count them.

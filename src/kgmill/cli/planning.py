@@ -32,14 +32,16 @@ def register(commands: Commands) -> None:
 
 
 def plan(arguments: Namespace) -> None:
-    """Say how many labels and hours an audit will take, before anyone starts."""
+    """Say how many labels and hours an audit will take, and what the next labels should release."""
     import numpy as np
 
+    from kgmill.audit.audit import outlooks
     from kgmill.audit.planning import LARGEST, entity_sizes, plan
     from kgmill.audit.settings import AuditSettings
     from kgmill.audit.statistics.costs import hours
     from kgmill.extraction.extract import extract
     from kgmill.tasks import paths
+    from kgmill.tasks.audit import audit_paths
     from kgmill.tasks.stage import load
 
     if not all(0 <= share <= 1 for share in (*arguments.accuracy, arguments.bunching)):
@@ -86,6 +88,13 @@ def plan(arguments: Namespace) -> None:
     )
     most = hours(float(settings.round_budget), float(settings.round_budget), settings.costs)
     print(f"\nA round of additions consumes at most {settings.round_budget:,} labels, or {most:.1f} hours.")
+    if (
+        not (arguments.sources or arguments.size or settings.reference)
+        and paths.CANDIDATES.exists()
+        and paths.SALT.exists()
+    ):
+        for outlook in outlooks(audit_paths(), settings):
+            print(outlook.text)
 
 
 def simulate(arguments: Namespace) -> None:

@@ -177,7 +177,7 @@ class FrozenRound:
             evidence=EValues(
                 correct=[label == CORRECT for label in labels],
                 for_pass=[float(f"{value:.4g}") for value in sample.e_values[:count]],
-                for_fail=[0.0] * count,
+                for_fail=[],
             ),
         )
 

@@ -58,11 +58,12 @@ def evidence_chart(gate: Gate) -> Chart:
 
     for_pass = path(gate.evidence.for_pass)
     errors = [point for point, correct in zip(for_pass[1:], gate.evidence.correct, strict=True) if not correct]
+    against = [Series("bad", path(gate.evidence.for_fail))] if gate.evidence.for_fail else []
     return _chart(
         "labels",
         _ticks(0, max(SHORTEST_X_AXIS, gate.labels_used), "{:,.0f}".format),
         [(power, f"{10**power:g}") for power in range(low, high + 1)],
-        [Series("bad", path(gate.evidence.for_fail)), Series("good", for_pass), Series("ink", errors, dots=True)],
+        [*against, Series("good", for_pass), Series("ink", errors, dots=True)],
         (goal, "enough to decide"),
     )
 

@@ -31,7 +31,8 @@ LISTS = {
     "source_errors": (f"from withheld where kind != '{REJECTED_PROPOSAL}'", WRONG_LISTED),
     "rejected_proposals": (f"from withheld where kind = '{REJECTED_PROPOSAL}'", WRONG_LISTED),
     "unsure": ("from sample where unsure", WRONG_LISTED),
-    "additions": ("from additions", BEST_LISTED),
+    "additions": ("from additions where origin != 'implied'", BEST_LISTED),
+    "implied": ("from additions where origin = 'implied'", BEST_LISTED),
     "candidates": (
         """
         from (select *, row_number() over () as place from candidates)
