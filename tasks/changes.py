@@ -1,6 +1,7 @@
 """Compare the graph with the last pass, and stop a change that looks wrong before anything trains on it."""
 
 import os
+import shutil
 from pathlib import Path
 
 from kgmill.audit.settings import AuditSettings
@@ -29,15 +30,19 @@ def run() -> None:
 def last_pass() -> Path | None:
     """Return the folder of the graph that last passed in this workspace, if it is at hand.
 
-    A workspace that has releases and no baseline gets one from its latest release.
+    A workspace that has no baseline gets one from its latest release, or in a fresh clone from DVC's copy of that.
     """
     from kgmill.audit.changes.baseline import Baseline, replace_baseline
     from kgmill.release.baseline import write_audited_graph
     from kgmill.release.store import ReleaseStore, damage
 
-    release = ReleaseStore(paths.RELEASES, paths.AUDITS).latest()
-    if not Baseline.load(paths.BASELINE) and release and not damage(release):
-        replace_baseline(paths.BASELINE, lambda out: write_audited_graph(release, out))
+    if not Baseline.load(paths.BASELINE):
+        store = ReleaseStore(paths.RELEASES, paths.AUDITS)
+        release = store.latest()
+        if release and not damage(release):
+            replace_baseline(paths.BASELINE, lambda out: write_audited_graph(release, out))
+        elif store.history.latest and paths.RELEASED.is_dir():
+            replace_baseline(paths.BASELINE, lambda out: write_audited_graph(paths.RELEASED, out))
     baseline = Baseline.load(paths.BASELINE)
     return baseline.graph if baseline else None
 
@@ -52,6 +57,7 @@ def note_pass() -> None:
 def _require_a_pass() -> None:
     from kgmill.audit.change_gate import Accept, gate_changes
 
+    shutil.rmtree(paths.CHANGES, ignore_errors=True)
     last_pass()
     accept: Accept = "removals" if os.environ.get(ACCEPT_DRIFT) else "nothing"
     accept = "everything" if os.environ.get(ACCEPT_CHANGES) else accept
@@ -64,4 +70,4 @@ def _require_a_pass() -> None:
 
 
 # It always runs, since its verdict rests on the baseline and the labels, and must never come from the cache.
-STAGE = Stage("changes", run, deps=(paths.GRAPH, paths.VALIDATED), outs=(paths.CHANGES,), always=True)
+STAGE = Stage("changes", run, deps=(paths.GRAPH, paths.VALIDATED), outs=(paths.CHANGES_PASSED,), always=True)

@@ -18,8 +18,7 @@ VOCABULARY = (ENTITIES, RELATIONS)
 VALIDATED = Path("data/validated.json")
 TRAITS = Path("data/traits.parquet")
 IMPLIED = Path("data/implied.parquet")
-CHANGES = Path("data/changes")
-CHANGES_PASSED = CHANGES / "passed.json"
+CHANGES_PASSED = Path("data/changes-passed.json")
 """Its content never changes. A stage that depends on it waits for the gate on what changed, and no label reruns it."""
 SPLIT = Path("data/split")
 TRAIN = SPLIT / "train.parquet"
@@ -76,6 +75,8 @@ HASHES = STATE / "hashes.json"
 CACHE_HASHES = STATE / "cache-hashes.json"
 LAST_SEEN = STATE / "last-seen.json"
 FAILURE = STATE / "failure.json"
+CHANGES = STATE / "changes"
+"""What the last run found had changed, and its verdict. Each run writes them again, outside DVC's cache."""
 AWAITING = STATE / "awaiting-labels"
 RUN_LOCK = STATE / "run.lock"
 PREFECT = STATE / "prefect"

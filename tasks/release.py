@@ -129,7 +129,7 @@ def _provenance() -> dict[str, Any]:
 STAGE = Stage(
     "release",
     run,
-    deps=(paths.GRAPH, paths.CHANGES, paths.AUDIT, DETAILS, *MODELS),
+    deps=(paths.GRAPH, paths.CHANGES_PASSED, paths.AUDIT, DETAILS, *MODELS),
     params=(ReleaseSettings,),
     outs=(paths.RELEASED,),
     always=True,

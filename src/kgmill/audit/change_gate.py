@@ -19,7 +19,7 @@ from kgmill.audit.findings import change_work
 from kgmill.audit.handout import hand_out
 from kgmill.audit.history.ledger import Check, Ledger, Listing, locked
 from kgmill.audit.paths import AuditPaths
-from kgmill.audit.sampling.ordering import as_table
+from kgmill.audit.sampling.ordering import as_table, as_triples
 from kgmill.audit.settings import AuditSettings
 from kgmill.audit.statistics.gate import CORRECT, UNLABELLED
 from kgmill.io.files import write_parquet
@@ -136,7 +136,8 @@ def _decide(
     found = {"verdict": samples.verdict(), "slices": [sample.check for sample in samples.samples]}
     check = check.model_copy(update={**found, "labeller": oracle.identity})
     # A "yes" to a triple that the source has or had says that it is true, and does not ask for it to be added.
-    if facts := {triple for sample in samples.samples for triple in sample.order if is_fact(triple)}:
+    known = {triple for event in auditor.ledger.listings("adopted") for triple in as_triples(event.table())}
+    if facts := {triple for sample in samples.samples for triple in sample.order if is_fact(triple)} - known:
         auditor.ledger.note(Listing(kind="adopted"), as_table(sorted(facts)))
     return auditor.ledger.note(_summarised(db, check), samples.table()).body, samples
 

@@ -26,6 +26,8 @@ from kgmill.labels.store import Triple
 
 UNREPAIRED = 0.2
 """A held or blocked slice stays due while this share of its sample is still among the changes."""
+PASSES_OF_AN_ACCEPTANCE = 90
+"""For this many passes, the accepted removals of a part stand for more of the same, if they come slowly."""
 WARY = 0.2
 """The risk is multiplied by this for a slice that looks wrong, and not merely large."""
 
@@ -43,12 +45,16 @@ class SliceHistory:
         """Return what the choice of slices needs to know."""
         before = [event.body for event in self.ledger.of(ChangeCheck) if event.body.baseline != self.baseline]
         cleared = {(check.baseline, each.name) for check in before for each in check.slices if each.is_cleared}
+        lately = list(dict.fromkeys(check.baseline for check in before))[-PASSES_OF_AN_ACCEPTANCE:]
+        accepted = {
+            each.name for check in before for each in check.slices if each.accepted and check.baseline in lately
+        }
         unresolved = [
             Slice.model_validate(sample.check.model_dump())
             for _, sample in self._latest.values()
             if not sample.check.is_cleared and len(self._among_changes(sample.order)) >= UNREPAIRED * len(sample.order)
         ]
-        return Past(Counter(name for _, name in cleared), unresolved)
+        return Past(Counter(name for _, name in cleared), accepted, unresolved)
 
     def draw(self, slices: list[Slice], settings: AuditSettings, oracle: Oracle, salt: str) -> list[SliceSample]:
         """Return each slice's sample. Its record has yet to be given the labels' verdict."""

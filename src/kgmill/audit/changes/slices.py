@@ -5,6 +5,7 @@ out from the other parts'. Changes that are spread evenly are left to one slice 
 are tried on their own first, so that older and sounder ones do not dilute a fault.
 """
 
+import math
 import statistics
 from collections import defaultdict
 from collections.abc import Collection, Mapping
@@ -23,8 +24,10 @@ KINDS: tuple[Kind, ...] = get_args(Kind)
 """The most suspicious first."""
 SENSITIVITY: dict[Kind, float] = {"replaced": 0.5, "moved": 0.5, "breaching": 0.5, "added": 1, "removed": 1}
 """What the settings' limits are multiplied by. Sources seldom overwrite facts or break their own rules."""
-MOST_PATIENCE: dict[Kind, int] = {"replaced": 2, "moved": 8, "breaching": 2, "added": 4, "removed": 1}
+MOST_PATIENCE: dict[Kind, int] = {"replaced": 2, "moved": 8, "breaching": 2, "added": 4}
 """Each time that a slice is cleared, it may add up for twice as long, up to this many times its limit."""
+SLOW_LOSS = 2.5
+"""Removals add up to this many times their limit. Curators retire true facts too, and do it a few at a time."""
 STANDING_OUT = 3
 """A part stands out if its share of changes is this many times that of the other parts."""
 SHARE_OF_A_TYPE = 0.5
@@ -85,7 +88,9 @@ class Past:
 
     times_cleared: Mapping[str, int]
     """How often each slice, by its name, passed or was accepted before the last pass."""
-    unresolved: Collection[Slice] = ()
+    lately_accepted: Collection[str]
+    """The names of the slices that the owner accepted lately. A slow loss that is meant is asked about once."""
+    unresolved: Collection[Slice]
     """The slices that were held or blocked and have not been repaired. They stay due, however small they become."""
 
 
@@ -101,11 +106,9 @@ def choose_slices(db: Connection, settings: ChangeSettings, past: Past) -> list[
         return dict(db.sql(_SIZES[scope]).fetchall())
 
     chosen: dict[str, Slice] = {}
-    for each in past.unresolved:
-        chosen |= _assign(db, [each])
     for recent in (True, False):
         for scope in get_args(Scope):
-            due = []
+            due = {each.name: each for each in past.unresolved if (each.scope, each.recent) == (scope, recent)}
             for kind, counts in _counts(db, scope, recent).items():
                 least = settings.min_changes * SENSITIVITY[kind]
                 if max(counts.values()) < least:
@@ -118,9 +121,9 @@ def choose_slices(db: Connection, settings: ChangeSettings, past: Past) -> list[
                     is_most = scope in ("source", "type") and found.part_size > LARGEST_PART * sizes("graph")["triples"]
                     is_large = count >= _limit(found, settings, past) and not is_most
                     if is_large and (scope == "graph" or _stands_out(part, counts, of_parts, settings.min_changes)):
-                        due.append(found)
+                        due.setdefault(found.name, found)
             # Older changes in a part whose latest ones are being checked wait for another day.
-            chosen |= _assign(db, [each for each in due if each.name not in chosen])
+            chosen |= _assign(db, [each for name, each in sorted(due.items()) if name not in chosen])
     return sorted(chosen.values(), key=lambda each: (not each.recent, KINDS.index(each.kind)))
 
 
@@ -140,7 +143,9 @@ def _counts(db: Connection, scope: Scope, recent: bool) -> dict[Kind, dict[str, 
 def _limit(found: Slice, settings: ChangeSettings, past: Past) -> float:
     """Return the number of changes at which a slice is large."""
     limit = max(settings.min_changes, settings.share * found.part_size) * SENSITIVITY[found.kind]
-    if not found.recent:
+    if not found.recent and found.kind == "removed":
+        limit *= math.inf if found.name in past.lately_accepted else SLOW_LOSS
+    elif not found.recent:
         limit *= min(2 ** past.times_cleared.get(found.name, 0), MOST_PATIENCE[found.kind])
     return max(limit, SHARE_OF_A_TYPE * found.part_size) if found.scope == "type" else limit
 

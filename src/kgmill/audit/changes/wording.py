@@ -17,7 +17,7 @@ from kgmill.labels.store import Triple
 
 EXAMPLES = 3
 SLICES_SHOWN = 8
-LONGEST_VALUE = 60
+LONGEST_NAME = 50
 
 _EXAMPLES = """
     with marked as (select *, true as is_error from errors)
@@ -109,17 +109,25 @@ def _what_happened(check: SliceCheck, is_literal: bool) -> str:
 def _example(row: dict[str, Any], names: Names, with_relation: bool) -> str:
     """Return one change, such as "Albania, Tirana → Athina"."""
 
+    def head(fact: dict[str, str]) -> str:
+        return _short(names.entity(fact["head"]))
+
     def tail(fact: dict[str, str]) -> str:
-        text = fact["tail"] if row["literal"] else names.entity(fact["tail"])
-        return text if len(text) <= LONGEST_VALUE else f"{text[:LONGEST_VALUE]}…"
+        return _short(fact["tail"] if row["literal"] else names.entity(fact["tail"]))
 
     def whole(fact: dict[str, str]) -> str:
-        return f"{names.entity(fact['head'])}, {names.relation(fact['relation'])}, {tail(fact)}"
+        return f"{head(fact)}, {names.relation(fact['relation'])}, {tail(fact)}"
 
     before = row["before"]
     if row["relation"] == NAME:
         return f"{readable(row['head'])}, {tail(before)} → {tail(row)}" if before else tail(row)
     if before and (before["head"], before["relation"]) != (row["head"], row["relation"]):
         return f"({whole(before)}) → ({whole(row)})"
-    subject = names.entity(row["head"]) + (f", {names.relation(row['relation'])}" if with_relation else "")
+    subject = head(row) + (f", {names.relation(row['relation'])}" if with_relation else "")
     return f"{subject}, {tail(before)} → {tail(row)}" if before else f"{subject}, {tail(row)}"
+
+
+def _short(name: str) -> str:
+    """Return the start of a name, on one line and without control characters."""
+    text = " ".join("".join(letter if letter.isprintable() else " " for letter in name).split())
+    return text if len(text) <= LONGEST_NAME else f"{text[:LONGEST_NAME]}…"
