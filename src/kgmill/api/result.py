@@ -43,6 +43,14 @@ class Completion:
         path = self._folder / paths.IMPLIED
         return read_table(path) if path.exists() else IMPLIED_SCHEMA.empty_table()
 
+    @cached_property
+    def duplicates(self) -> pa.Table:
+        """The pairs of entities that may be one thing, best first: first, second, score and reason."""
+        from kgmill.completion.duplicates.search import find_duplicates
+
+        path = self._folder / paths.DUPLICATES
+        return read_table(path) if path.exists() else find_duplicates(self._folder / paths.GRAPH)
+
     def predict(self, head: str | int, relation: str | int, tail: str | int, top: int = 10) -> list["Answer"]:
         """Return the best new answers to a query whose head or tail is "?". The other parts are ids or names."""
         return self._predictor.predict(str(head), str(relation), str(tail), top)

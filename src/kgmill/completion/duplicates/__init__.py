@@ -1,0 +1,1 @@
+"""Finding pairs of entities that are one thing under two ids."""

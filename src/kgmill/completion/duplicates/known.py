@@ -1,0 +1,41 @@
+"""Telling which proposed facts the graph already has under a duplicate's id."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from kgmill.graph.adjacency import Mask
+from kgmill.graph.tables import TRIPLE
+from kgmill.io.sql import database
+
+LIKELY = 0.5
+"""Until people judge a pair, it counts as one thing from this score up."""
+
+_KNOWN = """
+    with both_ways as (select first as id, second as other from pairs union select second, first from pairs),
+    touched as (from proposed where head in (select id from both_ways) or tail in (select id from both_ways)),
+    spellings as (from both_ways union select head, head from touched union select tail, tail from touched),
+    respelt as (
+        select position, h.other as head, relation, t.other as tail
+        from touched join spellings h on h.id = head join spellings t on t.id = tail
+    )
+    select distinct position from respelt semi join triples using (head, relation, tail)
+"""
+
+
+def known_under_other_id(
+    proposed: pa.Table, graph: Path, duplicates: pa.Table, judged: Mapping[tuple[str, str], bool]
+) -> Mask:
+    """Return which proposed triples are the graph's own once a likely or confirmed duplicate takes an end's place."""
+    likely = [(row["first"], row["second"]) for row in duplicates.to_pylist() if row["score"] >= LIKELY]
+    pairs = [pair for pair in likely if pair not in judged and pair[::-1] not in judged]
+    pairs += [pair for pair, is_same in judged.items() if is_same]
+    known = np.zeros(len(proposed), np.bool_)
+    if pairs and len(proposed):
+        with database(triples=graph / "triples") as db:
+            db.register("pairs", pa.table(list(zip(*pairs, strict=True)), ["first", "second"]))
+            db.register("proposed", proposed.select(TRIPLE).append_column("position", pa.arange(0, len(proposed))))
+            known[db.sql(_KNOWN).fetchnumpy()["position"]] = True
+    return known
