@@ -22,7 +22,7 @@ from kgmill.models.corruption import Pool, corrupt
 from kgmill.models.evaluation import best_threshold
 
 TREES: dict[str, Any] = {"num_leaves": 15, "learning_rate": 0.05, "rounds": 300}
-TRIPLES_RERANKED = 1000
+TRIPLES_RERANKED = 250
 """So many true triples of each half, and as many false, weigh the rerankers and set the members' thresholds."""
 CORRUPTIONS_PER_TRIPLE = 2
 POOLS: tuple[Pool, ...] = ("frequent", "frequent", "typed", "typed", "any")

@@ -1,5 +1,6 @@
 """Measuring how each member and the fusion rank and classify triples that none of them learnt from."""
 
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 from kgmill.fusion.classifier import corrupted
 from kgmill.fusion.halves import extractor_without
 from kgmill.fusion.model import Fusion, LabelledSet
-from kgmill.fusion.ranker import places_in_queries, queries_of
+from kgmill.fusion.ranker import places_in_queries, queries_of, weighted
 from kgmill.fusion.registry import FUSION
 from kgmill.fusion.trees import ALL, HALVES, half_of
 from kgmill.graph.adjacency import Floats, Ints, Mask, to_triples
@@ -18,6 +19,10 @@ from kgmill.models.evaluation import Ranks, classification_figures, summarise, u
 
 Points = list[dict[str, float]]
 CALIBRATION_BINS = 10
+TRIPLES_RERANKED, TRIPLES_PER_RERANKED = (30, 200), 10
+"""A reranker with no weight is measured on one in so many of the held-out triples, within these bounds."""
+CLASSIFIED_PER_RANKED = 5
+"""Classifying a triple costs a reranker one score and ranking it ten, so its sample for classification is larger."""
 STANDARD, HARSH = range(2)
 """The two filters. PKGC's released ranker is harsh: it does not forgive a query's other held-out answers."""
 
@@ -58,7 +63,8 @@ class _Verdicts(NamedTuple):
     """Which triples of a labelled set each member calls true, and the fusion's probabilities."""
 
     labelled: LabelledSet
-    called_true: dict[str, Mask]
+    called_true: dict[str, Floats]
+    """These are 1 or 0, or NaN where the member was not asked."""
     probabilities: Floats
 
 
@@ -67,7 +73,8 @@ def evaluate_fusion(fusion: Fusion, split: Split, sets: dict[str, LabelledSet], 
     ensemble, part = fusion.ensemble, split.measured_part
     evaluator = _Evaluator(fusion, split)
     measured = sample(split.held_out, most)
-    ranks, top_answers = evaluator.rank(measured)
+    n_reranked = int(np.clip(len(measured) // TRIPLES_PER_RERANKED, *TRIPLES_RERANKED))
+    ranks, top_answers = evaluator.rank(measured, n_reranked)
 
     if part in sets and sets[part].correct.any():
         tasks = {"classification": _sample_of(sets[part], 2 * most)}
@@ -79,19 +86,21 @@ def evaluate_fusion(fusion: Fusion, split: Split, sets: dict[str, LabelledSet], 
         tasks = {"classification": LabelledSet(triples, np.arange(len(triples)) < len(measured))}
     if part == "test" and "open_test" in sets:
         tasks["open_classification"] = _sample_of(sets["open_test"], 2 * most)
-    verdicts = {task: evaluator.classify(labelled) for task, labelled in tasks.items()}
+    verdicts = {
+        task: evaluator.classify(labelled, CLASSIFIED_PER_RANKED * n_reranked) for task, labelled in tasks.items()
+    }
 
     metrics: dict[str, Any] = {
         "split": part,
         "triples": len(measured),
         "triples_with_unseen": int(unseen(measured, split.train).sum()),
         "used": fusion.ranker.used,
-        "link_prediction": {name: summarise(own[STANDARD].ravel()) for name, own in ranks.items()},
-        "harsh_link_prediction": {name: summarise(own[HARSH].ravel()) for name, own in ranks.items()},
+        "sampled_members": {name: n_reranked for name, own in ranks.items() if np.isnan(own).any()},
+        "link_prediction": _rank_figures(ranks, STANDARD),
+        "harsh_link_prediction": _rank_figures(ranks, HARSH),
         "false_triples": "the source's" if part in sets else "generated",
     }
-    for task, (labelled, called_true, _) in verdicts.items():
-        metrics[task] = {name: classification_figures(called, labelled.correct) for name, called in called_true.items()}
+    metrics |= {task: _classification_figures(own) for task, own in verdicts.items()}
     metrics["calibration"], curve = _calibration(verdicts["classification"])
     ids = ensemble.vocabulary.relations["id"].to_pylist()
     by_relation = {
@@ -109,8 +118,11 @@ class _Evaluator:
         halves = [ALL] if len(split.test) else HALVES
         self._extractors = {half: extractor_without(half, fusion.ensemble, split.train, split.valid) for half in halves}
 
-    def rank(self, triples: Triples) -> tuple[dict[str, Ranks], Triples]:
-        """Return each member's ranks, of shape (filter, direction, n), and the fusion's top unknown answers."""
+    def rank(self, triples: Triples, n_reranked: int) -> tuple[dict[str, Ranks], Triples]:
+        """Return each member's ranks, of shape (filter, direction, n), and the fusion's top unknown answers.
+
+        A reranker that the fusion does not use ranks only `n_reranked` of the triples, and has NaN for the others.
+        """
         ensemble, ranker, graph = self._fusion.ensemble, self._fusion.ranker, self._split.graph
         n_relations = ensemble.vocabulary.n_relations
         not_held_out = graph[~ensemble.known(self._split.held_out).contains(graph)]
@@ -118,34 +130,44 @@ class _Evaluator:
         denied = ensemble.known(self._split.denied)
         ranks: dict[str, Ranks] = {}
         top_rows = []
-        for half, own in self._by_half(triples).items():
+        needed = {*weighted(ensemble, ranker.blends), ranker.used}
+        for half, own, rerankers in self._groups(triples, n_reranked, needed):
             queries = queries_of(triples[own], n_relations)
-            answers = ranker.answer(ensemble, self._extractors[half], queries, ensemble.rerankers, half)
+            answers = ranker.answer(ensemble, self._extractors[half], queries, rerankers, half)
             for name, found in ranker.ranks(ensemble, answers, triples[own], filters, half).items():
-                ranks.setdefault(name, np.empty((len(filters), 2, len(triples))))
+                ranks.setdefault(name, np.full((len(filters), 2, len(triples)), np.nan))
                 ranks[name][:, :, own] = found.reshape(len(filters), 2, -1)
             is_new = ~filters[HARSH].contains(answers.rows) & ~denied.contains(answers.rows)
             rows, scores = answers.rows[is_new], ranker.orders(answers, half)[ranker.used][is_new]
             top_rows.append(rows[places_in_queries(rows, scores) == 0])
         return ranks, np.unique(to_triples(np.concatenate(top_rows), n_relations), axis=0)
 
-    def classify(self, labelled: LabelledSet) -> _Verdicts:
+    def classify(self, labelled: LabelledSet, n_reranked: int) -> _Verdicts:
         """Return every member's verdicts. A triple with an unknown id is called false."""
         ensemble, classifier, triples = self._fusion.ensemble, self._fusion.classifier, labelled.triples
-        called_true: dict[str, Mask] = {}
+        called_true: dict[str, Floats] = {}
         probabilities = np.zeros(len(triples), np.float32)
-        for half, own in self._by_half(triples).items():
-            own = own[(triples[own] >= 0).all(axis=1)]
-            scores = classifier.scores(ensemble, self._extractors[half], triples[own], ensemble.rerankers, half)
+        for half, asked, rerankers in self._groups(triples, n_reranked, weighted(ensemble, classifier.blends)):
+            own = asked[(triples[asked] >= 0).all(axis=1)]
+            scores = classifier.scores(ensemble, self._extractors[half], triples[own], rerankers, half)
             probabilities[own] = scores[FUSION]
             for name, values in scores.items():
-                called_true.setdefault(name, np.zeros(len(triples), np.bool_))
+                called_true.setdefault(name, np.full(len(triples), np.nan, np.float32))[asked] = 0
                 called_true[name][own] = values > classifier.threshold(name, half)
         return _Verdicts(labelled, called_true, probabilities)
 
-    def _by_half(self, triples: Triples) -> dict[int, Ints]:
+    def _groups(
+        self, triples: Triples, n_reranked: int, needed: Collection[str]
+    ) -> Iterator[tuple[int, Ints, list[str]]]:
+        """Yield a half, some of its triples' positions, and their rerankers: all for a sample, and else the needed."""
         halves = np.full(len(triples), ALL) if ALL in self._extractors else half_of(triples)
-        return {half: np.flatnonzero(halves == half) for half in np.unique(halves).tolist()}
+        rerankers, positions = self._fusion.ensemble.rerankers, np.arange(len(triples))
+        fewer = [name for name in rerankers if name in needed]
+        is_sampled = np.isin(positions, sample(positions, n_reranked)) | (fewer == rerankers)
+        for half in np.unique(halves).tolist():
+            for chosen, names in ((is_sampled, rerankers), (~is_sampled, fewer)):
+                if len(own := np.flatnonzero(chosen & (halves == half))):
+                    yield half, own, names
 
 
 def _sample_of(labelled: LabelledSet, most: int) -> LabelledSet:
@@ -167,13 +189,26 @@ def _calibration(verdicts: _Verdicts) -> tuple[dict[str, float], Points]:
     return {"brier": float(np.mean((probabilities - correct) ** 2)), "error": error}, curve
 
 
+def _rank_figures(ranks: dict[str, Ranks], which: int, chosen: Mask | slice = slice(None)) -> dict[str, Any]:
+    """Return each member's figures, under one of the two filters, on those chosen triples that it ranked."""
+    own_ranks = {name: own[which][:, chosen].ravel() for name, own in ranks.items()}
+    return {name: summarise(own[~np.isnan(own)]) for name, own in own_ranks.items() if not np.isnan(own).all()}
+
+
+def _classification_figures(verdicts: _Verdicts, chosen: Mask | bool = True) -> dict[str, Any]:
+    """Return each member's figures on those chosen triples that it was asked about."""
+    figures = {}
+    for name, called in verdicts.called_true.items():
+        if (asked := chosen & ~np.isnan(called)).any():
+            figures[name] = classification_figures(called[asked] == 1, verdicts.labelled.correct[asked])
+    return figures
+
+
 def _relation_figures(relation: int, measured: Triples, ranks: dict[str, Ranks], verdicts: _Verdicts) -> dict[str, Any]:
     ranked, classified = measured[:, 1] == relation, verdicts.labelled.triples[:, 1] == relation
-    correct = verdicts.labelled.correct[classified]
-    called_true = verdicts.called_true if classified.any() else {}
     return {
         "triples": int(ranked.sum()),
-        "link_prediction": {name: summarise(own[STANDARD][:, ranked].ravel()) for name, own in ranks.items()},
-        "harsh_mrr": {name: summarise(own[HARSH][:, ranked].ravel())["mrr"] for name, own in ranks.items()},
-        "accuracy": {name: float(np.mean(called[classified] == correct)) for name, called in called_true.items()},
+        "link_prediction": _rank_figures(ranks, STANDARD, ranked),
+        "harsh_mrr": {name: own["mrr"] for name, own in _rank_figures(ranks, HARSH, ranked).items()},
+        "accuracy": {name: own["accuracy"] for name, own in _classification_figures(verdicts, classified).items()},
     }

@@ -26,7 +26,9 @@ from kgmill.runtime.progress import track
 EASY_MISTAKES_PER_EXAMPLE = 4
 """One in so many of the wrong answers that no member favours is trained on, with so much weight."""
 TRIPLES_COMPARED = 750
-"""So many of each half's validation triples weigh the rerankers, and compare the members with the fusion."""
+"""So many of each half's validation triples compare the members with the fusion."""
+TRIPLES_RERANKED, TRIPLES_PER_RERANKED = (30, 75), 8
+"""One in so many of them, within these bounds, weigh the rerankers. Each costs a reranker two shortlists."""
 KNOWN_PER_EXTRA_ANSWER = 2
 """A query with many known answers misses more, so members propose one more answer for every so many."""
 QUERIES_AT_ONCE = 2048
@@ -136,16 +138,13 @@ def fit_ranker(ensemble: Ensemble, halves: Sequence[Half], settings: FuseSetting
     examples, compared = zip(*(_examples(ranker, ensemble, half) for half in halves), strict=True)
     ranker = replace(ranker, trees=Trees.fit(examples))
 
-    answers, shortlists = [], []
-    for number, half in enumerate(halves):
-        scored = ranker.rerank(ensemble, ranker.score(ensemble, compared[number], number), ensemble.rerankers)
-        shortlisted = ranker.shortlisted(scored)
-        reranker_logits = {name: logits[shortlisted] for name, logits in scored.reranker_logits.items()}
-        is_right = ensemble.known(half.hidden).contains(scored.rows[shortlisted])
-        shortlists.append(Shortlist(scored.logits[shortlisted], reranker_logits, is_right))
-        answers.append(scored)
+    answers = [ranker.score(ensemble, found, number) for number, found in enumerate(compared)]
+    shortlists = [_shortlist(ranker, ensemble, half, scored) for half, scored in zip(halves, answers, strict=True)]
     ranker = replace(ranker, blends=Blend.cross_fit(shortlists))
 
+    # A reranker that adds nothing to the trees is not worth the time that comparing it would take.
+    rerankers = weighted(ensemble, ranker.blends) if ranker.trees else ensemble.rerankers
+    answers = [ranker.rerank(ensemble, scored, rerankers) for scored in answers]
     filters = [known_to_either(ensemble, halves)]
     ranks = [
         ranker.ranks(ensemble, answers[number], half.hidden[:TRIPLES_COMPARED], filters, number)
@@ -157,6 +156,22 @@ def fit_ranker(ensemble: Ensemble, halves: Sequence[Half], settings: FuseSetting
         return replace(ranker, used=contenders[0]), {}
     mrr = {name: float(np.mean(1 / np.concatenate([own[name][0] for own in ranks]))) for name in contenders}
     return replace(ranker, used=max(mrr, key=lambda name: mrr[name])), mrr
+
+
+def weighted(ensemble: Ensemble, blends: Sequence[Blend]) -> list[str]:
+    """Return the rerankers that have a weight in any of the blends."""
+    return [name for name in ensemble.rerankers if any(name in blend.weights for blend in blends)]
+
+
+def _shortlist(ranker: Ranker, ensemble: Ensemble, half: Half, answers: ScoredRows) -> Shortlist:
+    """Return the shortlists of a few of a half's queries, with every reranker's log-odds."""
+    n_entities, n_relations = ensemble.vocabulary.sizes
+    count = int(np.clip(len(half.hidden) // TRIPLES_PER_RERANKED, *TRIPLES_RERANKED))
+    asked = query_keys(queries_of(half.hidden[:count], n_relations), n_entities)
+    chosen = ranker.shortlisted(answers) & np.isin(query_keys(answers.rows, n_entities), asked)
+    rows = answers.rows[chosen]
+    is_right = ensemble.known(half.hidden).contains(rows)
+    return Shortlist(answers.logits[chosen], ensemble.rerank(ensemble.rerankers, rows), is_right)
 
 
 def _examples(ranker: Ranker, ensemble: Ensemble, half: Half) -> tuple[Examples, FeatureMatrix]:
