@@ -52,6 +52,30 @@ def test_vectors_are_the_mean_states_of_plain_transformers(encoder, tmp_path):
         assert text.vectors[row] == pytest.approx(torch.nn.functional.normalize(mean)[0].numpy(), abs=0.01)
 
 
+@pytest.mark.parametrize(
+    ("folder_name", "files", "settings", "read", "pool"),
+    [
+        ("own", {"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": False}, {}, "red fan", "cls"),
+        ("own", {"pooling_mode": "max", "prompts": {"query": "is ", "document": "the "}}, {}, "the red fan", "max"),
+        ("own", {"pooling_mode_lasttoken": True, "prompts": {"query": "is "}}, {}, "red fan", "mean"),
+        ("e5-small", {}, {}, "query: red fan", "mean"),
+        ("e5-small", {"pooling_mode": "cls"}, {"pooling": "mean", "prefix": ""}, "red fan", "mean"),
+    ],
+)
+def test_an_encoder_gets_its_own_pooling_and_prefix(folder_name, files, settings, read, pool, encoder, tmp_path):
+    from transformers import AutoModel, AutoTokenizer
+
+    folder = shutil.copytree(encoder, tmp_path / folder_name)
+    (folder / "1_Pooling").mkdir()
+    for file in ("1_Pooling/config.json", "config_sentence_transformers.json"):
+        (folder / file).write_text(json.dumps(files))
+    (vector,) = encode_entities(["red fan"], EncodeSettings(encoder=str(folder), **settings)).vectors
+    inputs = AutoTokenizer.from_pretrained(encoder)(read, return_tensors="pt")
+    states = AutoModel.from_pretrained(encoder)(**inputs).last_hidden_state[0].detach().numpy()
+    expected = {"cls": states[0], "max": states.max(axis=0), "mean": states.mean(axis=0)}[pool]
+    assert vector == pytest.approx(expected / np.linalg.norm(expected), abs=0.01)
+
+
 def test_a_graph_with_no_text_loads_no_encoder(tmp_path):
     vocabulary_of([{"id": "Q1"}], [{"id": "P1"}]).save(tmp_path / "graph")
     build_text_vectors(tmp_path / "graph", tmp_path / "text", EncodeSettings(encoder="no/such"))

@@ -12,11 +12,11 @@ import scipy.sparse as sp
 from kgmill.graph.adjacency import Floats, Ints, SparseRows
 from kgmill.graph.indexed import count_matrix, to_sparse_rows
 from kgmill.graph.vocabulary import Vocabulary
-from kgmill.models.rules.text_edges import _words as words_of
 from kgmill.models.rules.walks import compiled
 from kgmill.models.scoring import batches
 from kgmill.models.store import read_arrays, write_arrays
 from kgmill.models.text.vectors import text_labels
+from kgmill.models.text.words import Words, as_words, entity_tokens
 
 FILE = "names.safetensors"
 MOST_READERS = 1000
@@ -41,17 +41,18 @@ class NameIndex:
         """Index a vocabulary's names and descriptions."""
         numbers: dict[str, int] = {}
 
-        def numbered(texts: Sequence[str | None]) -> Ints:
+        def numbered(texts: Sequence[Words]) -> Ints:
             pairs = [
                 (entity, numbers.setdefault(word, len(numbers)))
                 for entity, text in enumerate(texts)
-                for word in words_of(text or "")
+                for word in as_words(text)
             ]
             return np.array(pairs, np.int64).reshape(-1, 2)
 
-        in_names = numbered(text_labels(vocabulary.entities))
+        tokens = entity_tokens(text_labels(vocabulary.entities), vocabulary.entities["description"].to_pylist())
+        in_names = numbered(tokens[0])
         n_entities, n_words = vocabulary.n_entities, max(1, len(numbers))
-        in_descriptions = numbered(vocabulary.entities["description"].to_pylist())
+        in_descriptions = numbered(tokens[1])
         in_texts = np.concatenate([in_names, in_descriptions[in_descriptions[:, 1] < n_words]])
         names, texts = (_ones(pairs, (n_entities, n_words)) for pairs in (in_names, in_texts))
         return cls(names, texts, _ones(_whole_names(names, texts), (n_entities, n_entities)))

@@ -4,7 +4,6 @@ from typing import ClassVar
 
 from pydantic import Field
 
-from kgmill.models.text.settings import DEFAULT_ENCODER
 from kgmill.settings import Section
 
 MOST_ATOMS = 5
@@ -21,8 +20,8 @@ class DramSettings(Section):
     """False skips the model."""
     language_model: bool = True
     """Read the relations' labels with the encoder. False is the paper's first ablation, and needs no download."""
-    encoder: str = Field(DEFAULT_ENCODER, min_length=1)
-    """A Hugging Face encoder's name, NAME@REVISION, or folder."""
+    encoder: str | None = Field(None, min_length=1)
+    """A Hugging Face encoder's name, NAME@REVISION, or folder. Null is a small one for the text's language."""
     mlp: bool = True
     """Pass the encoder's states through an MLP. False is the paper's second ablation."""
     length: int | None = Field(None, ge=1, le=MOST_ATOMS)

@@ -14,7 +14,9 @@ from kgmill.models.dram.model import Dram
 from kgmill.models.dram.operators import Operators
 from kgmill.models.dram.settings import DramSettings
 from kgmill.models.scoring import batches
+from kgmill.models.text.language import is_english
 from kgmill.models.text.pretrained import Encoder
+from kgmill.models.text.settings import default_encoder
 from kgmill.models.text.vectors import text_labels
 from kgmill.models.training import Schedule, adam, set_rates, validation_curve, validation_mrr
 
@@ -43,7 +45,8 @@ def train_dram(
     steps = settings.steps or max(FEWEST_STEPS, math.ceil(examples / settings.batch_size))
 
     names = text_labels(vocabulary.relations)
-    encoder = Encoder(settings.encoder, settings.section) if settings.language_model and any(names) else None
+    source = settings.encoder or default_encoder(is_english(vocabulary))
+    encoder = Encoder(source, settings.section) if settings.language_model and any(names) else None
     states = read_relations(encoder, names, length) if encoder else torch.zeros(2 * len(names), length + 1, HIDDEN)
     torch.manual_seed(settings.seed)
     model = Dram(Controller(states, settings.chains, settings.mlp), graph, {})

@@ -1,6 +1,5 @@
 """Entities' text as extra edges, so that rules can use it as they use the graph. Words and types become nodes."""
 
-import re
 from collections import Counter, defaultdict
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from kgmill.graph.indexed import ExtraEdges
 from kgmill.graph.tables import TRIPLE, read_table
 from kgmill.graph.vocabulary import Vocabulary
 from kgmill.io.files import write_parquet
+from kgmill.models.text.words import Words, as_words, entity_tokens, length_in_words
 
 TEMPLATES = (
     "the text of [X] mentions [Y]",
@@ -19,20 +19,17 @@ TEMPLATES = (
     "[X] has the type [Y]",
 )
 MENTIONS, NAME_WORD, DESCRIPTION_WORD, TYPE = range(len(TEMPLATES))
-WORDS_READ = 48
-"""The most words that are read from a name or a description."""
 LONGEST_MENTION = 5
 MOST_NAMESAKES = 4
 """A name that has more words, or that more entities share, is not looked for in text."""
 EDGES_FILE, TERMS_FILE = "text_edges.parquet", "terms.parquet"
 VERSION_1_EDGES_FILE = "clues.parquet"
-Words = tuple[str, ...]
 
 
 def find_text_edges(vocabulary: Vocabulary) -> ExtraEdges:
     """Link each entity to the entities that its text mentions, and to the words and types that it shares."""
-    names = [_words(name) for name in vocabulary.entity_names]
-    descriptions = [_words(text or "") for text in vocabulary.entities["description"].to_pylist()]
+    tokens = entity_tokens(vocabulary.entity_names, vocabulary.entities["description"].to_pylist())
+    names, descriptions = (list(map(as_words, texts)) for texts in tokens)
     types = [own or () for own in vocabulary.entities["types"].to_pylist()]
     uses: Counter[str] = Counter()
     for name, description, own_types in zip(names, descriptions, types, strict=True):
@@ -40,7 +37,7 @@ def find_text_edges(vocabulary: Vocabulary) -> ExtraEdges:
     shared = sorted(term for term, count in uses.items() if 1 < count < vocabulary.n_entities)
     nodes = {term: node for node, term in enumerate(shared, vocabulary.n_entities)}
 
-    edges = _mentions(names, descriptions)
+    edges = _mentions(*tokens)
     for kind, terms_by_entity in ((NAME_WORD, names), (DESCRIPTION_WORD, descriptions), (TYPE, types)):
         for entity, terms in enumerate(terms_by_entity):
             edges.update((entity, kind, nodes[term]) for term in terms if term in nodes)
@@ -62,23 +59,20 @@ def load_text_edges(folder: Path) -> ExtraEdges:
     return ExtraEdges(edges, read_table(folder / TERMS_FILE)["term"].to_pylist(), TEMPLATES)
 
 
-def _words(text: str) -> Words:
-    return tuple(re.findall(r"[^\W_]+", text.casefold())[:WORDS_READ])
-
-
 def _mentions(names: list[Words], descriptions: list[Words]) -> set[tuple[int, int, int]]:
     """Return an edge to each entity whose whole name stands in another's name or description."""
     by_name = defaultdict(list)
     for entity, name in enumerate(names):
-        by_name[name].append(entity)
-    first_words = {name[0] for name in by_name if name}
+        if length_in_words(name) <= LONGEST_MENTION:
+            by_name[name].append(entity)
+    openings = {name[:end] for name in by_name for end in range(1, len(name) + 1)}
     found: set[tuple[int, int, int]] = set()
     for entity, text in [*enumerate(names), *enumerate(descriptions)]:
-        for start, word in enumerate(text):
-            if word not in first_words:
-                continue
-            for end in range(start + 1, min(start + LONGEST_MENTION, len(text)) + 1):
+        for start in range(len(text)):
+            end = start + 1
+            while end <= len(text) and text[start:end] in openings:
                 named = by_name.get(text[start:end], [])
                 if len(named) <= MOST_NAMESAKES:
                     found.update((entity, MENTIONS, other) for other in named if other != entity)
+                end += 1
     return found

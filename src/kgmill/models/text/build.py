@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from kgmill.graph.vocabulary import Vocabulary
-from kgmill.models.text.settings import EncodeSettings
+from kgmill.models.text.language import is_english
+from kgmill.models.text.settings import EncodeSettings, default_encoder
 from kgmill.models.text.vectors import TextVectors, entity_texts
 from kgmill.runtime.workers import LOCAL, Workers
 
@@ -17,5 +18,6 @@ def build_text_vectors(
     if settings.enabled and any(texts := entity_texts(vocabulary)):
         from kgmill.models.text.pooling import encode_entities
 
-        vectors = encode_entities(texts, settings, workers, checkpoints)
+        encoder = settings.encoder or default_encoder(is_english(vocabulary))
+        vectors = encode_entities(texts, settings.model_copy(update={"encoder": encoder}), workers, checkpoints)
     vectors.save(out, vocabulary)

@@ -3,6 +3,7 @@
 import hashlib
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from torch import Tensor
 
 from kgmill.errors import KgmillError
 from kgmill.graph.queries import Integers
-from kgmill.io.files import file_hash
+from kgmill.io.files import file_hash, read_json
 from kgmill.models.hardware import device
 from kgmill.models.text.attention import speed_up_attention
 
@@ -85,10 +86,31 @@ class Encoder:
         config = try_to_load_from_cache(name, "config.json", revision=revision)
         return {"name": name, "revision": Path(str(config)).parent.name}
 
+    def read_json(self, file: str) -> dict[str, Any]:
+        """Return the content of one of the encoder's optional files, or an empty dictionary if it has no such file."""
+        name, revision = self._name_and_revision()
+        path = Path(name) / file if Path(name).is_dir() else _hub_file(name, file, revision)
+        content = read_json(path) if path and path.exists() else {}
+        if not isinstance(content, dict):
+            raise KgmillError(f"{self.stage}.encoder: {path} must hold a JSON object.")
+        return content
+
     def with_absolute_path(self) -> "Encoder":
         """Return the same encoder, for a worker that has another current folder."""
         folder = Path(self.source)
         return Encoder(str(folder.absolute()), self.stage) if folder.is_dir() else self
+
+
+def _hub_file(name: str, file: str, revision: str | None) -> Path | None:
+    """Return a hub model's optional file. The hub is asked once, and its cache also remembers that there is none."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    # A failure means that there is no such file or no network. Loading the weights reports a wrong name.
+    with suppress(Exception):
+        cached = try_to_load_from_cache(name, file, revision=revision)
+        path = cached or hf_hub_download(name, file, revision=revision)
+        return Path(path) if isinstance(path, str) else None
+    return None
 
 
 def _check_weights(model: Any, report: dict[str, Any]) -> None:

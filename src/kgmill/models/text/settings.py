@@ -1,7 +1,7 @@
 """Settings of the `encode` stage, and the default encoder of every stage that reads text."""
 
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
@@ -28,7 +28,11 @@ class EncodeSettings(Section):
 
     enabled: bool = True
     """False leaves every entity without a text vector."""
-    encoder: str = Field(DEFAULT_ENCODER, min_length=1)
-    """A Hugging Face encoder's name, NAME@REVISION, or folder."""
+    encoder: str | None = Field(None, min_length=1)
+    """A Hugging Face encoder's name, NAME@REVISION, or folder. Null is a small one for the text's language."""
+    pooling: Literal["mean", "cls", "max"] | None = None
+    """How the tokens' states become one vector. Null follows the encoder's own files, or else is `mean`."""
+    prefix: str | None = None
+    """What is put before each text, such as "query: ". Null follows the encoder's own files."""
     max_tokens: int = Field(64, ge=8, le=512)
     """Longer text is cut."""

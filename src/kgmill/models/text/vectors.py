@@ -51,7 +51,7 @@ class TextVectors:
     present: NDArray[np.bool_]
     """Which entities have text. When none has, the width is 0."""
     encoder: dict[str, str] | None = None
-    """The encoder's name and revision."""
+    """The encoder's name and revision, and the pooling and prefix that were used."""
 
     @classmethod
     def none(cls, n_entities: int) -> Self:
