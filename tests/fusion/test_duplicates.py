@@ -9,7 +9,7 @@ from graphs import write_graph
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kgmill.completion.duplicates.known import known_under_other_id
+from kgmill.completion.duplicates.known import new_under_every_id
 from kgmill.completion.duplicates.names import Lexicon, words_of
 from kgmill.completion.duplicates.search import SCHEMA, find_duplicates
 from kgmill.graph.tables import TRIPLE
@@ -95,4 +95,4 @@ def test_a_fact_known_under_the_other_id_is_not_new(tmp_path, score, judged, is_
     graph = write_graph(tmp_path, [("a", "r", "x"), ("y", "r", "b")])
     proposed = pa.table(list(zip(("b", "r", "x"), ("y", "r", "a"), ("b", "r", "y"), strict=True)), TRIPLE)
     duplicates = pa.Table.from_pylist([{"first": "a", "second": "b", "score": score}], SCHEMA)
-    assert known_under_other_id(proposed, graph, duplicates, judged).tolist() == [is_one, is_one, False]
+    assert new_under_every_id(proposed, graph, duplicates, judged) == proposed[2 * is_one :]

@@ -29,7 +29,8 @@ def first_unjudged(file: Path, store: LabelStore, size: int) -> pa.Table:
     seen |= {(second, SAME_AS, first) for first, relation, second in seen if relation == SAME_AS}
     with pq.ParquetFile(file) as rows:
         for batch in rows.iter_batches():
-            table, fresh = pa.Table.from_batches([batch]), []
+            table = pa.Table.from_batches([batch])
+            fresh: list[int] = []
             for position, triple in enumerate(triples_of(table)):
                 if triple not in seen and len(fresh) < size:
                     seen.add(triple)

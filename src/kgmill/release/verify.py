@@ -34,9 +34,10 @@ def verify(release: Path, labels: Path, audits: Path, downloads: Path | None = N
         tempfile.TemporaryDirectory(prefix="kgmill-") as scratch,
         database(released=release / TRIPLES, removed=release / REMOVED) as connection,
     ):
-        [(predicted,)] = connection.sql("select count(*) from released where origin = 'predicted'").fetchall()
-        if predicted > outcome.predicted:
-            problems.append(f"It holds {predicted:,} predicted triples, and the audit certified {outcome.predicted:,}.")
+        held = dict(connection.sql("select origin, count(*) from released group by origin").fetchall())
+        for origin, certified in {"predicted": outcome.predicted, "implied": outcome.implied}.items():
+            if held.get(origin, 0) > certified:
+                problems.append(f"It holds {held[origin]:,} {origin} triples, and the audit certified {certified:,}.")
         audited = Path(scratch) / "audited.parquet"
         connection.sql(AUDITED_TRIPLES).write_parquet(str(audited))
         return problems + replay(release / AUDIT, labels, audits, audited, downloads)

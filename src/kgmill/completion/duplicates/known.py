@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from kgmill.graph.adjacency import Mask
 from kgmill.graph.tables import TRIPLE
 from kgmill.io.sql import database
 
@@ -25,10 +24,10 @@ _KNOWN = """
 """
 
 
-def known_under_other_id(
+def new_under_every_id(
     proposed: pa.Table, graph: Path, duplicates: pa.Table, judged: Mapping[tuple[str, str], bool]
-) -> Mask:
-    """Return which proposed triples are the graph's own once a likely or confirmed duplicate takes an end's place."""
+) -> pa.Table:
+    """Return the proposed triples but those that the graph has with a likely or confirmed duplicate at an end."""
     likely = [(row["first"], row["second"]) for row in duplicates.to_pylist() if row["score"] >= LIKELY]
     pairs = [pair for pair in likely if pair not in judged and pair[::-1] not in judged]
     pairs += [pair for pair, is_same in judged.items() if is_same]
@@ -38,4 +37,4 @@ def known_under_other_id(
             db.register("pairs", pa.table(list(zip(*pairs, strict=True)), ["first", "second"]))
             db.register("proposed", proposed.select(TRIPLE).append_column("position", pa.arange(0, len(proposed))))
             known[db.sql(_KNOWN).fetchnumpy()["position"]] = True
-    return known
+    return proposed.filter(~known)

@@ -14,7 +14,7 @@ from rapidfuzz.distance import OSA
 
 Words = tuple[str, ...]
 
-SAME, TURNED, REORDERED = 1.5, 0.5, -2.5
+SAME, TURNED, REORDERED = 1.5, 1.2, -2.5
 SPELLING, INITIALS, SHORTENED, ACRONYM, UNRELATED = -1.0, -1.5, -0.5, -3.0, -7.0
 TWO_REAL_WORDS = -5.0
 """Near spellings that other entities both use, such as Austria and Australia, are two words."""

@@ -52,7 +52,8 @@ def _repairs(connection: Connection, around: Neighbourhood, deleted: set[Row]) -
     edits: defaultdict[object, Edit] = defaultdict(lambda: Edit([]))
     found = set()
     for row in rows:
-        new: Row | None = Row(*(kept.get(part, part) for part in row[:3]), *row[3:])
+        subject, end = (kept.get(node, node) for node in (row.subject, row.object))
+        new: Row | None = row._replace(subject=subject, object=end)
         text, _, tag = row.object[1:].rpartition('"')
         if new and (stated := (row.subject, row.predicate, text if row.is_literal else row.object)) in new_values:
             found.add(stated)
