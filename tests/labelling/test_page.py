@@ -38,7 +38,9 @@ class Person:
         self.post("next")
 
     def post(self, action, **fields):
-        reply = self.client.post(self.address.copy_with(path=f"/{action}"), json={"annotator": self.name, **fields})
+        reply = self.client.post(
+            self.address.copy_with(path=f"/api/label/{action}"), json={"annotator": self.name, **fields}
+        )
         self.view = reply.raise_for_status().json()
 
     def answer(self, answer="correct"):
@@ -58,11 +60,11 @@ def test_two_people_share_the_work_until_the_gate_decides_and_a_kill_loses_nothi
         with ThreadPoolExecutor() as pool:
             list(pool.map(Person.finish, people))
     ann, bo = (set(person.answered) for person in people)
-    assert ann and bo and not ann & bo
+    assert ann and bo and len(ann & bo) <= 3  # Only the last statements go to both.
     assert len(ann | bo) < 60
     assert "decided: pass" in people[0].view["message"]
     store = LabelStore(bench.paths.labels)
-    assert store.votes == {t: {"ann": "correct"} for t in ann} | {t: {"bo": "correct"} for t in bo}
+    assert store.votes == {t: {each.name: "correct" for each in people if t in each.answered} for t in ann | bo}
     assert {label.seconds for label in store.history} == {2.5}
     assert bench.audit().verdict == "pass"
     assert "decided: pass" in kgmill("annotate", "--no-browser", cwd=tmp_path).stdout
@@ -85,10 +87,10 @@ def test_it_needs_its_token_and_its_own_host_name(tmp_path, client):
         assert address.host == "127.0.0.1"
         assert client.get(address).status_code == 200
         assert client.get(address.copy_with(query=b"token=%C3%A9")).status_code == 403
-        assert client.post(address.copy_with(path="/next", query=None), json={"annotator": "a"}).status_code == 403
+        assert client.post(address.copy_with(path="/api/label/next", query=None), json={}).status_code == 403
         assert client.get(address, headers={"Host": "elsewhere.example"}).status_code == 403
-        answer = address.copy_with(path="/answer")
-        assert client.post(answer, content="{").status_code == 400
+        answer = address.copy_with(path="/api/label/answer")
+        assert client.post(answer, content="{").status_code == 422
         unseen = {"annotator": "a", "task": "task-0", "answer": "correct", "seconds": 1}
         assert client.post(answer, json=unseen).status_code == 409
     assert not LabelStore(tmp_path / "labels").history

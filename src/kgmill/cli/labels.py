@@ -1,9 +1,8 @@
-"""`kgmill labels` and `kgmill annotate`. They work in a workspace, or in the folder of a `kgmill audit`."""
+"""`kgmill labels`. It works in a workspace, or in the folder of a `kgmill audit`."""
 
 import shlex
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,18 +18,12 @@ QUEUES = ("candidates", "implied", "suspects", "breaches", "duplicates")
 
 
 def register(commands: Commands) -> None:
-    """Add `annotate`, and `labels` with its four actions."""
+    """Add `labels` with its four actions."""
 
     def add(group: Commands, name: str, action: Callable[[Namespace], None]) -> ArgumentParser:
         parser = add_command(group, name, action)
         parser.add_argument("--dir", type=Path, default=Path(), help="a workspace or an audit's folder (default: here)")
         return parser
-
-    parser = add(commands, "annotate", annotate)
-    parser.add_argument("--annotator", metavar="NAME", help="the name that the page suggests (default: your login)")
-    parser.add_argument("--estimate", action="store_true", help="label for the estimates, and not for the gate")
-    parser.add_argument("--port", type=int, default=0, help="on 127.0.0.1 (default: any free one)")
-    parser.add_argument("--no-browser", action="store_true", help="only print the address")
 
     summary = "Hand out sheets, take their answers, open a round, or restart an audit."
     labels = commands.add_parser("labels", help=summary, description=summary)
@@ -52,24 +45,6 @@ def register(commands: Commands) -> None:
     add(actions, "new-round", new_round)
     parser = add(actions, "restart", restart)
     parser.add_argument("--reason", metavar="TEXT", required=True, help="what was repaired; the report shows it")
-
-
-def annotate(arguments: Namespace) -> None:
-    """Label on a local web page, until the gate has decided. Several people can share its address."""
-    import webbrowser
-
-    from kgmill.labelling.desk import open_desk
-    from kgmill.labelling.server import LabellingServer
-
-    queue = open_desk(*_locate(arguments.dir), arguments.estimate, locate=lambda: _locate(arguments.dir))
-    if queue.finished:
-        print(queue.closing_message())
-        return
-    with LabellingServer(queue, arguments.port, arguments.annotator) as server, suppress(KeyboardInterrupt):
-        print(f"Label at {server.address}\nEach answer is saved at once. Ctrl-C stops the page.", flush=True)
-        if not arguments.no_browser:
-            webbrowser.open(server.address)
-        server.serve_forever()
 
 
 def export(arguments: Namespace) -> None:

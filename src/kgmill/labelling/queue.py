@@ -5,16 +5,19 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any
 
 from kgmill.audit.findings import Purpose, Work
+from kgmill.audit.outcome import Outlook
+from kgmill.audit.statistics import Verdict
 from kgmill.errors import KgmillError
 from kgmill.labelling.live_audit import LiveAudit
 from kgmill.labels.store import Answer, Label, Triple, person_key
 from kgmill.labels.task_keys import task_key
 
 LEASE_SECONDS = 180
-"""An entity goes to someone else after this long with no answer, since one gap in the sample stalls the gate."""
+"""An entity goes to someone else after this long with no answer, or sooner if nothing else is needed."""
 LONGEST_SECONDS = 600
 """The most time that one answer is credited with. Any longer was a break."""
 CARD_SIZE = 8
@@ -32,13 +35,28 @@ class Card:
     purpose: Purpose
 
 
+@dataclass(frozen=True)
+class Standing:
+    """Where the audit stood when a page last asked."""
+
+    verdict: Verdict
+    purpose: Purpose | None
+    labels_wanted: int
+    outlooks: list[Outlook]
+    moment: float
+    """In seconds since 1970."""
+
+
 @dataclass
 class AnnotatorState:
     """One annotator in one browser tab."""
 
     name: str
     card: Card | None = None
-    last_active: float = 0.0
+    on_screen: Triple | None = None
+    last_active: float = float("-inf")
+    skipped: set[Triple] = field(default_factory=set)
+    """The triples that are left to colleagues."""
     shown: dict[str, tuple[Card, Triple]] = field(default_factory=dict)
     """The triples that this tab has been asked about, by their keys. Only these can be answered."""
     answered: list[tuple[Card, Label]] = field(default_factory=list)
@@ -57,6 +75,12 @@ class AnnotationQueue:
         self._audit = audit
         self._states: dict[tuple[str, str], AnnotatorState] = {}
         self._lock = threading.Lock()
+        self.standing: Standing | None = None
+
+    @property
+    def graph(self) -> Path:
+        """Return the folder of the graph that is audited."""
+        return self._audit.paths.graph
 
     @property
     def finished(self) -> bool:
@@ -78,19 +102,61 @@ class AnnotationQueue:
         with self._serving(annotator, tab, idle) as state:
             return self._view(state)
 
-    def answer(self, annotator: str, task: str, answer: Answer, seconds: float, tab: str = "") -> View:
+    def triple_of(self, annotator: str, task: str, tab: str = "") -> Triple:
+        """Return the triple that this tab was shown under the key `task`."""
+        with self._serving(annotator, tab) as state:
+            return self._shown(state, task)[1]
+
+    def answer(
+        self,
+        annotator: str,
+        task: str,
+        answer: Answer,
+        seconds: float,
+        tab: str = "",
+        note: str | None = None,
+        right_value: str | None = None,
+    ) -> View:
         """Store an answer about the triple whose key is `task`. It is on the disk when this returns."""
         with self._serving(annotator, tab) as state:
-            if task not in state.shown:
-                raise KgmillError("That triple is no longer on your page. Reload it.")
-            card, triple = state.shown[task]
+            card, triple = self._shown(state, task)
             if self._audit.store.current(triple, annotator):
                 return self._view(state, f"Not saved: {annotator} has answered that one elsewhere in the meantime.")
-            seconds = round(min(seconds, LONGEST_SECONDS), 1)
-            label = Label(triple=triple, answer=answer, annotator=annotator, via="page", seconds=seconds)
+            label = Label(
+                triple=triple,
+                answer=answer,
+                annotator=annotator,
+                via="page",
+                seconds=round(min(seconds, LONGEST_SECONDS), 1),
+                note=note or None,
+                right_value=right_value,
+            )
             self._audit.store.add([label])
             if stored := self._audit.store.current(triple, annotator):
                 state.answered.append((card, stored))
+            return self._view(state)
+
+    def skip(self, annotator: str, task: str, tab: str = "", note: str | None = None) -> View:
+        """Leave a triple to a colleague, who will see the note. It stays in the sample, unlabelled."""
+        with self._serving(annotator, tab) as state:
+            _, triple = self._shown(state, task)
+            if note and not self._has_answered(state, triple):
+                self._audit.store.add([Label(triple=triple, answer=None, annotator=annotator, via="page", note=note)])
+            state.skipped.add(triple)
+            state.undone = [each for each in state.undone if each[1] != triple]
+            return self._view(state)
+
+    def unskip(self, annotator: str, tab: str = "") -> View:
+        """Ask this tab again about the triples that it skipped."""
+        with self._serving(annotator, tab) as state:
+            state.skipped.clear()
+            return self._view(state)
+
+    def carry_on(self, annotator: str, tab: str = "") -> View:
+        """Record that the graph has passed, and go on to the additions."""
+        with self._serving(annotator, tab) as state:
+            if self._audit.can_open_rounds():
+                self._audit.record()
             return self._view(state)
 
     def undo(self, annotator: str, tab: str = "", task: str | None = None) -> View:
@@ -129,15 +195,26 @@ class AnnotationQueue:
         asked = self._choose_card(state, [self._audit.second_opinions(state.name), *([work] if work else [])])
         if not state.card and self._audit.double_check():
             return self._view(state, notice)
+        verdict, left, outlooks = self._audit.verdict(), len(work.needed) if work else 0, self._audit.outlooks()
+        purpose: Purpose | None = "changes" if self._audit.is_about_changes else work.purpose if work else None
+        self.standing = Standing(verdict, purpose, left, outlooks, time.time())
         view: View = {
             "done": work.done if work else None,
-            "left": len(work.needed) if work else 0,
+            "left": left,
             "yours": len(state.answered),
             "notice": notice,
+            "outlooks": [each.model_dump() for each in outlooks],
             "last": self._task(state.answered[-1][1].triple, state) if state.answered else None,
         }
+        state.on_screen = asked[0] if asked else None
         if not state.card:
-            return {**view, "message": self._audit.closing_message()}
+            return view | {
+                "verdict": verdict,
+                "purpose": purpose,
+                "skipped": len(state.skipped.intersection(work.needed)) if work else 0,
+                "can_carry_on": self._audit.can_open_rounds(),
+                "message": self._audit.closing_message(),
+            }
         state.shown |= {task_key(triple): (state.card, triple) for triple in asked}
         tasks = [self._task(t, state) for t in state.card.triples if t in asked or self._has_answered(state, t)]
         return {**view, "purpose": state.card.purpose, "current": task_key(asked[0]), "tasks": tasks}
@@ -145,37 +222,59 @@ class AnnotationQueue:
     def _task(self, triple: Triple, state: AnnotatorState) -> View:
         (statement,) = self._audit.statements([triple])
         label = self._audit.store.current(triple, state.name)
-        answer = label.answer if label else None
-        return {"key": task_key(triple), "answer": answer, "pieces": statement.pieces, **asdict(statement)}
+        # A note that came with an answer would give the answer away, so only those left with a skip are shown.
+        skips = [each for each in self._audit.store.by_triple.get(triple, ()) if each.note and not each.answer]
+        return {
+            "key": task_key(triple),
+            "answer": label.answer if label else None,
+            "pieces": statement.pieces,
+            "notes": [{"annotator": each.annotator, "note": each.note} for each in skips],
+            **asdict(statement),
+        }
 
     def _has_answered(self, state: AnnotatorState, triple: Triple) -> bool:
         return self._audit.store.current(triple, state.name) is not None
 
+    def _shown(self, state: AnnotatorState, task: str) -> tuple[Card, Triple]:
+        if task not in state.shown:
+            self._view(state)  # The page may have been drawn by the server that ran before this one.
+        if task not in state.shown:
+            raise KgmillError("That triple is no longer on your page. Reload it.")
+        return state.shown[task]
+
     def _choose_card(self, state: AnnotatorState, works: list[Work]) -> list[Triple]:
         """Keep the annotator's card or deal another, and return those of its triples that await their answer."""
         state.undone = [(card, triple) for card, triple in state.undone if not self._has_answered(state, triple)]
-        wanted = {triple for work in works for triple in (*work.needed, *work.spare)}
+        wanted = {triple for work in works for triple in (*work.needed, *work.spare)} - state.skipped
         if state.undone:
             state.card, undone = state.undone[-1]
             return [undone, *(triple for triple in state.card.triples if triple in wanted and triple != undone)]
-        if not state.card or wanted.isdisjoint(state.card.triples):
+        open_elsewhere = {other.on_screen for other in self._colleagues(state)} - {state.on_screen}
+        asked = [t for t in state.card.triples if t in wanted and t not in open_elsewhere] if state.card else []
+        if not asked:
             state.card = self._deal(state, works)
-        return [triple for triple in state.card.triples if triple in wanted] if state.card else []
+            return list(state.card.triples) if state.card else []
+        return sorted(asked, key=lambda triple: triple != state.on_screen)
 
     def _deal(self, state: AnnotatorState, works: list[Work]) -> Card | None:
-        """Return the most urgent entity that nobody else has open, with the triples of it that may be needed."""
-        taken: set[Triple] = set()
-        for other in self._states.values():
-            if other is not state and other.card and time.monotonic() - other.last_active < LEASE_SECONDS:
-                taken.update(other.card.triples)
-        choices = []
-        for work in works:
-            choices += [(work, [t for t in triples if t not in taken]) for triples in (work.needed, work.spare)]
-        choices += [(work, work.needed) for work in works]  # With everything taken, doubling up beats waiting.
-        for work, triples in choices:
-            if triples:
-                head = triples[0][0]
-                card = Card([triple for triple in triples if triple[0] == head][:CARD_SIZE], work.purpose)
-                self._audit.statements(card.triples, soon=work.for_sheet())
-                return card
+        """Return the most urgent entity that nobody else has open, with the triples of it that are needed.
+
+        If others hold all that is needed, their triples are shared out, and last of all those on their screens. The
+        gate stops at the first gap in its sample, so any other answer would not bring it nearer to a verdict.
+        """
+        colleagues = self._colleagues(state)
+        held = {triple for other in colleagues if other.card for triple in other.card.triples}
+        on_screens = {other.on_screen for other in colleagues if other.on_screen}
+        for taken in (held, on_screens, set()):
+            for work in works:
+                if triples := [t for t in work.needed or work.spare if t not in taken and t not in state.skipped]:
+                    head = triples[0][0]
+                    card = Card([triple for triple in triples if triple[0] == head][:CARD_SIZE], work.purpose)
+                    self._audit.statements(card.triples, soon=work.for_sheet())
+                    return card
         return None
+
+    def _colleagues(self, state: AnnotatorState) -> list[AnnotatorState]:
+        """Return the other tabs whose leases still run."""
+        since = time.monotonic() - LEASE_SECONDS
+        return [other for other in self._states.values() if other is not state and other.last_active > since]

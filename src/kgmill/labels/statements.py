@@ -1,6 +1,5 @@
 """Triples as people read them: sentences with names, descriptions and links, and with no score."""
 
-import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from itertools import product
@@ -8,6 +7,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from kgmill.graph.links import web_links
 from kgmill.graph.naming import sentence_pieces
 from kgmill.graph.words import last_part, readable
 from kgmill.io.sql import database
@@ -97,6 +97,7 @@ def describe(triples: Collection[Triple], graph: Path) -> list[Statement]:
 
 def _look_up(table: Path, ids: set[str], template_and_types: str) -> dict[str, Term]:
     """Return the terms of some ids. `template_and_types` is the SQL of those two columns, which a table may lack."""
+    link = web_links(table.parent)
     with database(known=table) as db:
         db.register("asked", pa.table({"id": pa.array(ids, pa.string())}))
         rows = db.execute(
@@ -105,14 +106,7 @@ def _look_up(table: Path, ids: set[str], template_and_types: str) -> dict[str, T
         ).fetchall()
     return {
         key: Term(
-            key, label or readable(key), description or "", _link(key), template or "", in_graph, tuple(types or ())
+            key, label or readable(key), description or "", link(key), template or "", in_graph, tuple(types or ())
         )
         for key, label, description, template, types, in_graph in rows
     }
-
-
-def _link(identifier: str) -> str:
-    """Return the web address of a Wikidata id or an IRI, and nothing for any other id."""
-    if re.fullmatch(r"[QP][1-9]\d*", identifier):
-        return f"https://www.wikidata.org/entity/{identifier}"
-    return identifier if re.fullmatch(r"https?://\S+", identifier) else ""
