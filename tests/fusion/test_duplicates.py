@@ -32,7 +32,7 @@ def library(folder, people):
 
     people = [*people, *((f"other{n}", f"{word()} {word()}", None, f"town{n % 40}") for n in range(200))]
     triples = [(person, "born_in", town) for person, _, _, town in people if town]
-    triples += [(person, "wrote", f"book {n}") for n, (person, *_) in enumerate(people)]
+    triples += [(person, "wrote", f"book {n}.{k}") for n, (person, *_) in enumerate(people) for k in (1, 2)]
     entities = [{"id": person, "label": name, "description": text} for person, name, text, _ in people]
     entities += [{"id": end} for end in sorted({tail for _, _, tail in triples})]
     return write_graph(folder, triples, entities=entities)
