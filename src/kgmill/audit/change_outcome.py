@@ -16,7 +16,8 @@ CHANGES = "changes.parquet"
 CHANGE_COLUMNS = ["head", "relation", "tail", "change", "before", "literal", "recent", "sources", "slice"]
 
 Kind = Literal["replaced", "moved", "breaching", "added", "removed"]
-Scope = Literal["source", "type", "relation", "graph"]
+Scope = Literal["source", "type", "relation", "field", "graph"]
+"""A field is one relation of the entities of one type, such as the capitals of countries."""
 
 
 class Slice(Record):
@@ -25,7 +26,7 @@ class Slice(Record):
     kind: Kind
     scope: Scope
     part: str
-    """The source's name, the type's or the relation's id, or for the graph `triples` or `values`."""
+    """The source's name, the type's or the relation's id, both for a field, or for the graph `triples` or `values`."""
     recent: bool
     """True if it holds only changes since the last pass, and false if it has added up over several passes."""
     part_size: int

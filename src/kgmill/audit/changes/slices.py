@@ -31,7 +31,7 @@ SLOW_LOSS = 2.5
 STANDING_OUT = 3
 """A part stands out if its share of changes is this many times that of the other parts."""
 SHARE_OF_A_TYPE = 0.5
-"""Types are many and overlap, so one is a slice only if this much of it has changed."""
+"""Types are many and overlap, so a type or a field is a slice only if this much of it has changed."""
 LARGEST_PART = 0.5
 """A source or a type with a larger share of the graph says no more than the graph's own slice does."""
 
@@ -54,6 +54,9 @@ _MEMBERS = """
     where len(types) > 0 and id not in (select id from today_entities where len(types) > 0);
     create view type_members as select id, kind, recent, weight, unnest(types) as part
     from kinds join typed using (head) where not literal;
+    create view field_members as
+    select id, kind, recent, weight, unnest(types) || ' ' || coalesce(before.relation, relation) as part
+    from kinds join typed on typed.head = coalesce(before.head, kinds.head) where kind != 'added';
 """
 _SIZES = {
     "graph": """
@@ -69,6 +72,13 @@ _SIZES = {
         with degrees as (select head, count(*) as triples from passed_triples group by head)
         select part, sum(triples) from (select unnest(types) as part, triples from degrees join typed using (head))
         group by part
+    """,
+    "field": """
+        with facts as (
+            select head, relation from passed_triples union all select entity, attribute from passed_attributes
+        ),
+        alike as (select types, relation, count(*) as facts from facts join typed using (head) group by all)
+        select part, sum(facts) from (select unnest(types) || ' ' || relation as part, facts from alike) group by part
     """,
     # A source's size is what it has of the last pass's triples, whatever it was called then.
     "source": """
@@ -115,7 +125,7 @@ def choose_slices(db: Connection, settings: ChangeSettings, past: Past) -> list[
                     continue
                 of_parts = sizes("former source" if (scope, kind) == ("source", "removed") else scope)
                 for part, count in counts.items():
-                    if count < least or (scope == "source" and part not in of_parts):
+                    if count < least or (scope in ("source", "field") and part not in of_parts):
                         continue
                     found = Slice(kind=kind, scope=scope, part=part, recent=recent, part_size=of_parts.get(part, 0))
                     is_most = scope in ("source", "type") and found.part_size > LARGEST_PART * sizes("graph")["triples"]
@@ -147,7 +157,7 @@ def _limit(found: Slice, settings: ChangeSettings, past: Past) -> float:
         limit *= math.inf if found.name in past.lately_accepted else SLOW_LOSS
     elif not found.recent:
         limit *= min(2 ** past.times_cleared.get(found.name, 0), MOST_PATIENCE[found.kind])
-    return max(limit, SHARE_OF_A_TYPE * found.part_size) if found.scope == "type" else limit
+    return max(limit, SHARE_OF_A_TYPE * found.part_size) if found.scope in ("type", "field") else limit
 
 
 def _stands_out(part: str, counts: Mapping[str, float], sizes: Mapping[str, int], least_size: int) -> bool:

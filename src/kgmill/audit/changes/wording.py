@@ -31,11 +31,17 @@ def describe_slice(db: Connection, check: SliceCheck, errors: list[Triple], grap
     db.register("errors", as_table(errors))
     rows = db.sql(_EXAMPLES, params={"name": check.name, "count": EXAMPLES}).to_arrow_table().to_pylist()
     facts = [fact for row in rows for fact in (row, row["before"]) if fact]
-    ids = [(fact["head"], fact["relation"], fact["tail"]) for fact in facts] + [(check.part,) * 3]
+    ids = [(fact["head"], fact["relation"], fact["tail"]) for fact in facts]
+    relation = (rows[0]["before"] or rows[0])["relation"]
+    part = check.part.removesuffix(f" {relation}") if check.scope == "field" else check.part
+    ids.append((part, part, part))
     today, before = Names.of(graph, ids), Names.of(baseline, ids)
     names = Names(before.entities | today.entities, before.relations | today.relations)
-    examples = "; ".join(_example(row, names, with_relation=check.scope != "relation") for row in rows)
-    return f"{_part(check, names)}: {_what_happened(check, any(row['literal'] for row in rows))}, such as {examples}"
+    examples = "; ".join(_example(row, names, with_relation=check.scope not in ("relation", "field")) for row in rows)
+    subject = (
+        f"`{names.relation(relation)}` of `{names.entity(part)}`" if check.scope == "field" else _part(check, names)
+    )
+    return f"{subject}: {_what_happened(check, any(row['literal'] for row in rows))}, such as {examples}"
 
 
 def summarise(verdict: Verdict, slices: list[SliceCheck], changes: int, unchecked: int) -> str:
