@@ -3,14 +3,19 @@
 import random
 
 import pytest
-from auditing import Bench, contents, facts, read_sheet, triple_of, write_reference
+from auditing import Bench, contents, facts, is_true, read_sheet, triple_of, write_reference
 from commands import kgmill, stage
 
 from kgmill.audit.audit import new_round
+from kgmill.audit.auditor import auditing
+from kgmill.audit.history.ledger import Opening, locked
+from kgmill.audit.history.rounds import RANKING as STORED
 from kgmill.audit.outcome import Outcome
 from kgmill.audit.verify import replay
 from kgmill.errors import KgmillError
-from kgmill.io.files import read_json
+from kgmill.graph.tables import read_table
+from kgmill.io.files import read_json, write_json
+from kgmill.labels.store import Label, LabelStore
 
 GOOD = facts(400, relation="new")
 RANKING = GOOD + facts(400, 0, seed=3, relation="new")
@@ -31,12 +36,12 @@ def test_people_certify_a_prefix_and_what_they_reject_stays_out(bench):
     assert not bench.audit().rounds  # A graph that may yet fail opens none.
     outcome = bench.finish()
     (only,) = outcome.rounds
-    assert (only.state, only.certified, only.gates[-1].verdict) == ("closed", 387, "fail")
+    assert (only.state, only.taught, only.gates[-1].verdict) == ("closed", 90, "pass")
     additions = bench.additions()
-    assert set(RANKING[:387]) <= set(additions) <= set(GOOD)
+    assert set(additions) == set(GOOD)
     assert set(additions.values()) == {"predicted", "verified"}
     assert {triple_of(row) for row in bench.table("withheld")} == bench.errors_found()
-    assert bench.trips <= 5
+    assert bench.trips <= 6
     assert replay(bench.paths.out, bench.paths.labels, bench.paths.audits, bench.paths.graph / "triples") == []
 
 
@@ -54,7 +59,7 @@ def test_pending_additions_do_not_block(bench):
 def test_thirty_nights_of_retraining_ask_for_nothing_and_withdraw_nothing(bench, closed):
     bench.label(bench.triples + RANKING[:130])
     first = bench.finish() if closed else bench.audit()
-    assert first.rounds[0].certified >= 125
+    assert first.verified >= 130 and first.rounds[0].state == ("closed" if closed else "open")
     before = contents(bench.paths.out, bench.paths.audits, bench.paths.sheets)
     for night in range(30):
         bench.set_candidates(random.Random(night).sample(RANKING + facts(200, 0.5, 100 + night, "other"), 700))
@@ -78,13 +83,14 @@ def test_rejecting_or_adopting_an_addition_withdraws_only_that_one(bench):
 
 def test_a_new_round_takes_the_unreleased_candidates_and_barren_rounds_cost_risk(bench):
     bench.finish()
-    released = set(bench.additions())
+    released, later = set(bench.additions()), facts(600, seed=9, relation="new")
+    bench.set_candidates(candidates := list(dict.fromkeys(later + RANKING)))
     for risk in (0.05, 0.05 / 4):
-        assert new_round(bench.paths, bench.parsed) == len(set(RANKING) - released - bench.errors_found())
-        latest = bench.finish().rounds[-1]
-        assert (latest.certified, latest.gates[0].risk) == (0, risk)
-        assert released <= set(bench.additions()) <= set(GOOD)
-        released = set(bench.additions())
+        assert new_round(bench.paths, bench.parsed) == len(set(candidates) - released - bench.errors_found())
+        latest = bench.audit().rounds[-1]
+        assert (latest.certified, latest.taught, latest.gates[0].risk) == (0, 0, risk)
+        assert released == set(bench.additions())
+    assert bench.finish().predicted > len(released)
     bench.set_candidates([])
     with pytest.raises(KgmillError, match="no candidate"):
         new_round(bench.paths, bench.parsed)
@@ -106,7 +112,7 @@ def test_what_a_reference_finds_wrong_is_withheld_and_what_it_is_not_asked_is_no
     bench.audit()
     sampled = {triple_of(row): row["gate"] for row in bench.table("sample")}
     source_error = next(triple for triple, gate in sampled.items() if gate == "base")
-    proposal = next(triple for triple, gate in sampled.items() if gate == "round 1, top 100")
+    proposal = next(triple for triple, gate in sampled.items() if gate == "round 1, sample")
     unasked = next(triple for triple in reversed(RANKING[:240]) if triple not in sampled)
 
     fresh = Bench(bench.root / "fresh", bench.triples, RANKING, estimate={"design": None})
@@ -118,11 +124,10 @@ def test_what_a_reference_finds_wrong_is_withheld_and_what_it_is_not_asked_is_no
     assert fresh.withheld()[source_error] == ("source error", "reference")
     assert fresh.withheld()[proposal] == ("rejected proposal", "reference")
     assert (outcome.withheld, outcome.rejected_proposals) == (1, len(found) - 1)
-    certified = RANKING[: outcome.rounds[0].certified]
-    assert fresh.additions() == {triple: "predicted" for triple in certified if triple not in found}
+    assert fresh.additions() == {triple: "predicted" for triple in GOOD if triple not in found}
     assert unasked in fresh.additions()
     # The prefix was tested with its errors in it.
-    assert (outcome.rounds[0].gates[0].frame_size, outcome.rounds[0].gates[0].errors) == (100, 1)
+    assert outcome.rounds[0].gates[0].errors == 1
     assert "did the labelling, not people" in outcome.summary
     assert [file.name for file in fresh.paths.labels.iterdir()] == ["salt"]
     assert replay(fresh.paths.out, fresh.paths.labels, fresh.paths.audits) == []
@@ -155,7 +160,7 @@ def test_a_source_triple_that_was_approved_and_then_deleted_stays_deleted(tmp_pa
     assert bench.audit().verdict == "pass"
     bench.set_graph(set(bench.triples) - {deleted})
     bench.set_candidates([deleted, *GOOD[:30]])
-    assert bench.finish().rounds[0].candidates == 30
+    assert bench.finish().rounds[0].labels_used == 30
     assert set(bench.additions()) == set(GOOD[:30])
 
 
@@ -169,10 +174,10 @@ def test_the_outcome_leads_with_intervals_and_says_what_each_covers(tmp_path):
         "additions."
     )
     assert source.lower == outcome.estimate.interval.lower
-    # All 400 candidates that were not rejected passed, so at most 39 of them are wrong.
+    # The 380 unlabelled candidates passed as a group, so at most 37 of them are wrong.
     assert (additions.triples, additions.confidence) == (400, 0.95)
-    assert additions.lower == pytest.approx(1 - 39 / 400)
-    assert "Their accuracy is at least 90.2% (95% confidence)." in outcome.summary
+    assert additions.lower == pytest.approx(1 - 37 / 400)
+    assert "Their accuracy is at least 90.7% (95% confidence)." in outcome.summary
 
 
 def test_dropping_rejected_candidates_leaves_an_open_round_as_it_was(bench):
@@ -183,7 +188,7 @@ def test_dropping_rejected_candidates_leaves_an_open_round_as_it_was(bench):
     rejected = bench.errors_found()
     bench.set_candidates([triple for triple in RANKING if triple not in rejected])
     assert bench.audit() == before
-    assert (before.rounds[0].state, before.rounds[0].candidates) == ("open", 800)
+    assert (before.rounds[0].state, before.rounds[0].candidates) == ("open", 670)
 
 
 def test_the_budget_closes_a_round_and_a_stricter_threshold_reopens_it(bench):
@@ -214,13 +219,88 @@ def test_the_stage_and_its_commands(bench):
     stage("audit", root, env={"DVC_EXP_NAME": "trial"})
     assert Outcome.load(bench.paths.out).rounds == []
     stage("audit", root)
-    assert read_json(root / "metrics" / "audit.json")["predicted"] == 387
-    unreleased = 413 - Outcome.load(bench.paths.out).rejected_proposals
+    assert read_json(root / "metrics" / "audit.json")["predicted"] == 400
+    unreleased = 400 - Outcome.load(bench.paths.out).rejected_proposals
     assert f"{unreleased} candidates" in kgmill("labels", "new-round", "--dir", root).stdout
 
 
-def test_a_sheet_holds_the_prefix_and_the_start_of_the_next_ones(bench):
+def test_labels_teach_first_and_only_a_fresh_sample_certifies(bench):
     bench.label(bench.triples)
+    outcome, taught = bench.audit(), set()
+    while outcome.rounds[0].teaching:
+        assert "will teach the order" in outcome.summary and not outcome.predicted
+        taught.update(map(triple_of, read_sheet(outcome.sheet)))
+        bench.label(taught)
+        outcome = bench.audit()
+    assert outcome.verified == len(taught.intersection(GOOD)) > 0
+    sample = [triple_of(row) for row in read_sheet(outcome.sheet)]
+    assert taught.isdisjoint(sample)
+    assert 100 < outcome.outlooks[0].facts <= 400 - outcome.verified
+
+    reviews = [Label(triple=t, answer="correct", annotator="bo", via="page", queue="candidates") for t in sample]
+    LabelStore(bench.paths.labels).add(reviews)
+    reviewed = bench.audit()
+    assert (reviewed.predicted, reviewed.verified) == (0, outcome.verified + len(sample))
+    assert reviewed.rounds == outcome.rounds
+    assert bench.finish().predicted > 0
+
+
+def test_a_round_goes_from_teaching_to_a_certificate_with_no_audit_between(bench):
+    bench.label(bench.triples)
+    answered, samples = 0, None
+    while not samples or samples.due():
+        with auditing(bench.paths, bench.parsed) as auditor:
+            auditor.bring_up_to_date()
+            samples = auditor.samples
+        while work := samples.gate_work():
+            bench.label(work.needed[:7])
+            answered += len(work.needed[:7])
+            samples.oracle.store.refresh()
+    assert answered < 160
+    assert (bench.audit().sheet, set(bench.additions())) == (None, set(GOOD))
+
+
+def test_poor_candidates_end_the_round_early_and_are_offered_one_by_one(tmp_path):
+    poor = facts(600, 0.55, seed=5)
+    bench = Bench(tmp_path, facts(3000), [(head, "new", tail) for head, _, tail in poor], estimate={"design": None})
+    bench.label(bench.triples)
+    truth = {(triple[0], "new", triple[2]): is_true(triple) for triple in poor}
+    while (outcome := bench.audit()).sheet:
+        asked = [triple_of(row) for row in read_sheet(outcome.sheet)]
+        bench.label([triple for triple in asked if truth[triple]])
+        bench.label([triple for triple in asked if not truth[triple]], "wrong")
+    assert (outcome.predicted, outcome.outlooks[0].one_by_one) == (0, True)
+    assert 0 < outcome.verified < outcome.rounds[0].labels_used <= 90
+    assert "kgmill labels export --queue candidates" in outcome.next_step
+
+
+def test_plan_says_what_the_next_labels_buy_and_records_nothing(bench):
+    bench.label(RANKING[::8])
+    assert "labels should release about" in kgmill("plan", "--accuracy", "0.99", cwd=bench.root).stdout
+    assert not bench.paths.audits.exists()
+
+
+def test_a_round_that_was_stored_without_bets_carries_on_with_a_gate_for_each_prefix(bench):
+    bench.label(bench.triples)
+    with locked(bench.paths.audits) as ledger:
+        event = ledger.note(Opening(number=1, attempt=1), read_table(bench.paths.candidates).select(STORED.names))
+    write_json(event.path, {"format": 1, "kind": "round", "number": 1, "attempt": 1})
     ranks = [RANKING.index(triple_of(row)) for row in read_sheet(bench.audit().sheet)]
-    assert set(range(100)) < set(ranks)
-    assert 247 <= max(ranks) < 309
+    assert set(range(100)) < set(ranks) and 247 <= max(ranks) < 309
+    (only,) = bench.finish().rounds
+    assert (only.state, only.certified, only.gates[-1].verdict) == ("closed", 387, "fail")
+    assert set(RANKING[:387]) <= set(bench.additions()) <= set(GOOD)
+
+    bench.set_candidates(facts(600, seed=9, relation="new") + RANKING)
+    new_round(bench.paths, bench.parsed)
+    first, second = bench.finish().rounds
+    assert first == only and second.certified > 400
+    assert replay(bench.paths.out, bench.paths.labels, bench.paths.audits) == []
+
+
+def test_replaying_notices_a_prefix_that_the_labels_did_not_pass(bench):
+    bench.finish()
+    stored = read_json(file := bench.paths.out / "outcome.json")
+    stored["rounds"][0]["gates"][0]["evidence"]["correct"][:9] = [False] * 9
+    write_json(file, stored)
+    assert "do not give this pass" in replay(bench.paths.out, bench.paths.labels, bench.paths.audits)[0]
