@@ -152,10 +152,10 @@ def test_a_dropped_type_is_named_and_its_lost_entities_keep_their_names(tmp_path
 
 
 def test_one_relation_of_a_small_type_is_a_slice_though_the_relation_has_hardly_changed(tmp_path):
-    people = [{"id": f"person{n}", "types": ["Nurse" if n < 12 else "Other"]} for n in range(600)]
+    people = [{"id": f"person{n}", "types": ["Nurse" if n < 14 else "Other"]} for n in range(600)]
     owner = Owner(tmp_path, entities=people)
     outcome = owner.gate(CAPITALS + [(h, r, "ward") for h, r, _ in HOMES[:12]] + HOMES[12:] + JOBS, entities=people)
-    assert "`home` of `Nurse`: 12 of 12 values were replaced, such as person0, city0 → ward" in outcome.summary
+    assert "`home` of `Nurse`: 12 of 14 values were replaced, such as person0, city0 → ward" in outcome.summary
 
 
 def test_growth_that_is_spread_evenly_is_checked_as_one_slice(owner):
