@@ -9,15 +9,18 @@ from .stage import Stage, load
 
 def run() -> None:
     """Write the graph's triples and its odd values, the most doubtful first."""
-    from kgmill.completion.suspects.doubt import doubt
+    import pyarrow as pa
 
-    doubt(folders(), load(FuseSettings), paths.DOUBT)
+    from kgmill.completion.suspects.doubt import doubt
+    from kgmill.logic.traits import read_traits
+
+    doubt(folders(), load(FuseSettings), pa.table({"constraint": []}), read_traits(paths.TRAITS), paths.DOUBT)
 
 
 STAGE = Stage(
     "doubt",
     run,
-    deps=(*MEMBER_INPUTS, paths.DISCOVERY),
+    deps=(*MEMBER_INPUTS, paths.DISCOVERY, paths.GRAPH / "denied", paths.TRAITS),
     params=(FuseSettings,),
     outs=(paths.DOUBT,),
     external=member_plugins,

@@ -46,6 +46,7 @@ DOUBTS = DOUBT / "triples.parquet"
 """The graph's triples, each with a suspicion that no label changes. The audit reads these."""
 SUSPECTS = Path("data/suspects.parquet")
 """The same triples and the odd literal values, in the order that the verdicts so far suggest."""
+SUSPECT_QUEUE = Path("data/queues/suspects.parquet")
 DUPLICATES = Path("data/duplicates.parquet")
 AUDIT = Path("data/audit")
 REPORT = Path("reports/index.html")

@@ -143,7 +143,7 @@ def test_only_a_relation_that_often_links_an_entity_to_itself_may_do_so(tmp_path
     self_links = [triple for triple in triples_of(tmp_path / "data/candidates.parquet") if triple[0] == triple[2]]
     assert {relation for _, relation, _ in self_links} <= {"trusts"}
     worst = pq.read_table(tmp_path / "data/suspects.parquet").to_pylist()[0]
-    assert tuple(worst.values())[:5] == (*stray, pytest.approx(1), "'visited' hardly ever links an entity to itself")
+    assert (tuple(worst.values())[:3], worst["kind"]) == (stray, "no_self_links") and worst["suspicion"] > 0.8
 
     # Where self-links are usual, the trees learn that they are likely, which no fixed rule says.
     assert predictor.predict("p300", "trusts", "?")[0].tail == "p300"

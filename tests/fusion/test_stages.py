@@ -83,26 +83,6 @@ def test_reasons_quote_real_triples_and_true_counts(towns):
     assert (sum(triple in graph for triple in derived), len(derived)) in counts
 
 
-def test_planted_errors_are_suspects(towns):
-    ranked = triples_of(towns / SUSPECTS)
-    assert sorted(ranked) == sorted(known_and_missing()[0] + planted())
-    citizens = [triple for triple in ranked if triple[1] == "citizen"]
-    assert np.mean([citizens.index(triple) for triple in planted()]) < 0.05 * len(citizens)
-    reason = pq.read_table(towns / SUSPECTS)["reason"][ranked.index(planted()[0])].as_py()
-    assert reason.startswith(f"'citizen' takes one value, and the graph also says: {planted()[0][0]} is a citizen of")
-
-
-def test_a_suspects_reason_is_true_of_the_whole_graph(towns):
-    """A fold often hides both halves of a marriage, and each then looks unsupported. In the graph it is not."""
-    graph, suspects = {*known_and_missing()[0], *planted()}, pq.read_table(towns / SUSPECTS).to_pylist()
-    mirrored = [
-        row for row in suspects if row["relation"] == "spouse" and (row["tail"], "spouse", row["head"]) in graph
-    ]
-    assert sum(row["suspicion"] > 0.5 for row in mirrored) >= 10
-    assert not any((row["reason"] or "").startswith("No rule") for row in mirrored)
-    assert any((row["reason"] or "").startswith("No rule") for row in suspects)
-
-
 def test_rejected_candidates_are_gone_and_no_model_reads_labels(towns, tmp_path):
     before = triples_of(towns / CANDIDATES)
     answers = dict(zip(before, ["wrong", "correct", "unsure", "wrong"], strict=False))

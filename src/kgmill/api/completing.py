@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
 import torch
 
 from kgmill.api.graph import Frame, Graph, Location, is_source
@@ -17,7 +18,7 @@ from kgmill.completion.files import read_candidates
 from kgmill.completion.selection import Scope
 from kgmill.completion.settings import CompleteSettings
 from kgmill.completion.suspects.doubt import doubt
-from kgmill.completion.suspects.files import read_suspects
+from kgmill.completion.suspects.files import read_doubts
 from kgmill.errors import UsageError
 from kgmill.extraction.settings import ExtractSettings, SubsetSettings
 from kgmill.extraction.subset import subset
@@ -25,12 +26,20 @@ from kgmill.fusion.model import fuse
 from kgmill.fusion.settings import FuseSettings
 from kgmill.graph.settings import SplitSettings, ValidateSettings
 from kgmill.graph.split import split
-from kgmill.graph.tables import denied_triples
+from kgmill.graph.tables import TRIPLE, denied_triples, read_table
 from kgmill.graph.validation import require_valid
 from kgmill.io.files import write_parquet
-from kgmill.learning.candidates import candidate_queue, ordered_candidates
+from kgmill.learning.candidates import (
+    candidate_queue,
+    ordered_candidates,
+    resting_on,
+    unfit_to_support,
+    with_support_lost,
+)
+from kgmill.learning.suspects import order_suspects, suspect_queue
 from kgmill.logic.build import build_logic
 from kgmill.logic.settings import LogicSettings
+from kgmill.logic.traits import read_traits
 from kgmill.models.dram.build import build_dram
 from kgmill.models.dram.settings import DramSettings
 from kgmill.models.embedding.build import build_embedding
@@ -106,11 +115,21 @@ def _steps(source: Graph, root: Path, settings: Settings, workers: Workers) -> d
             build_negatives(graph, parts, embedding, negatives, settings[NegativesSettings])
         build_pkgc(graph, negatives, root / paths.PKGC, settings[PkgcSettings])
 
-    def candidates() -> None:
+    def search() -> None:
         sections = [settings[FuseSettings], settings[EmbedSettings]]
         discover(members, settings[CompleteSettings], sections, root / paths.PARTIAL, workers, settings[LogicSettings])
+
+    def suspects() -> None:
+        breaches = pa.table({"constraint": []})
+        doubt(members, settings[FuseSettings], breaches, read_traits(root / paths.TRAITS), root / paths.DOUBT)
+        doubts = read_doubts(root / paths.DOUBT)
+        write_parquet(root / paths.SUSPECTS, order_suspects(doubts, suspect_queue(doubts), {}))
+
+    def candidates() -> None:
         found = read_candidates(members.discovery, denied_triples(graph))
-        write_parquet(root / paths.CANDIDATES, ordered_candidates(found, candidate_queue(found), {}))
+        doubted = unfit_to_support(read_table(root / paths.DOUBTS, [*TRIPLE, "suspicion"]), {})
+        queue = with_support_lost(candidate_queue(found), resting_on(found, doubted))
+        write_parquet(root / paths.CANDIDATES, ordered_candidates(found, queue, {}))
 
     return {
         "subset": lambda: subset(source.folder, graph, settings[SubsetSettings]),
@@ -122,7 +141,7 @@ def _steps(source: Graph, root: Path, settings: Settings, workers: Workers) -> d
         "pkgc": pkgc,
         "dram": lambda: build_dram(graph, parts, root / paths.DRAM, settings[DramSettings]),
         "fuse": lambda: fuse(members, settings[FuseSettings], workers),
-        "discover": candidates,
-        "doubt": lambda: doubt(members, settings[FuseSettings], root / paths.DOUBT),
-        "suspects": lambda: write_parquet(root / paths.SUSPECTS, read_suspects(root / paths.DOUBT)),
+        "discover": search,
+        "doubt": suspects,
+        "complete": candidates,
     }

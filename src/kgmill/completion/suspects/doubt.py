@@ -1,83 +1,193 @@
-"""Which of a graph's own triples are likeliest to be wrong.
+"""The suspicion of each of a graph's triples, and of its odd values, with no label.
 
-Each is scored with the features that it had while its fold was hidden, so none vouches for itself. Its reason is
-worked out on the whole graph, so that it is true of the graph that the user has.
+The log-odds that a triple is wrong start low. Its surprise raises them a little, and each conflict adds its weight.
+The weights are round numbers, and are fitted to no graph: verdicts correct them later, in `kgmill.learning`.
 """
 
+from collections.abc import Iterable, Mapping
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from scipy.special import expit
 
 from kgmill.completion import files
-from kgmill.completion.suspects import IN_GRAPH, ROW_COLUMNS
-from kgmill.completion.suspects.files import LITERALS, SCHEMA, TRIPLES
+from kgmill.completion.suspects.breaches import Breach, blamed, constraint_breaches, denial_breaches
+from kgmill.completion.suspects.conflicts import Conflict, Fact
+from kgmill.completion.suspects.files import LITERALS, SCHEMA, SIGNAL, TRIPLES
+from kgmill.completion.suspects.reading import MOST_READ, read
+from kgmill.completion.suspects.rivals import KnownRivals, known_conflicts, known_rivals, missing_conflicts
+from kgmill.completion.suspects.signals import signals, silence_of_text
+from kgmill.completion.suspects.surprise import Surprises, measure_surprise
+from kgmill.completion.suspects.values import odd_values
 from kgmill.fusion.ensemble import Ensemble
 from kgmill.fusion.extractor import FeatureExtractor
-from kgmill.fusion.features import FeatureMatrix
 from kgmill.fusion.folders import Folders
 from kgmill.fusion.self_links import is_stray
 from kgmill.fusion.settings import FuseSettings
-from kgmill.fusion.trees import HALVES, Examples, Trees, half_of
-from kgmill.graph.adjacency import Mask, to_triples, triple_hashes
-from kgmill.graph.tables import read_table
-from kgmill.graph.vocabulary import Triples
+from kgmill.fusion.views import VisibleGraph
+from kgmill.graph.adjacency import Floats, Ints, triple_hashes
+from kgmill.graph.tables import TRIPLE
+from kgmill.graph.vocabulary import Triples, Vocabulary
 from kgmill.io.files import write_parquet
-from kgmill.runtime.progress import say
+from kgmill.logic.traits import Traits
 
-EXAMPLES_FITTED = 300_000
-ROUNDS = 100
-LEAST_EXPLAINED = 0.5
-"""A triple gets a reason from this suspicion up."""
-NEUTRAL_SCORE, LEAST_ODDS = 0.1, 0.03
-"""Without trees, a triple's odds are its heuristic score over the neutral score, plus the least odds."""
+USUAL_LOG_ODDS = -4.5
+"""About one in a hundred triples is taken to be wrong, before anything is known of it."""
+LITERAL_LOG_ODDS = -2.5
+"""The log-odds from which a literal value in a conflict starts."""
+SURPRISE_WEIGHT, SILENCE_WEIGHT = 0.3, 0.3
+SELF_LINK_WEIGHT = 2.0
+SHORTLIST = 3000
+"""So many of the most doubtful triples are looked at again on the whole graph, and get a reason."""
+UNSUPPORTED = "unsupported"
 
 
-def doubt(folders: Folders, settings: FuseSettings, out: Path) -> None:
-    """Write every triple of the graph, likeliest wrong first, with a suspicion from 0 to 1 and perhaps a reason.
-
-    `discover` must have run. Trees learn to tell the graph's triples from corruptions.
-    """
-    table = read_table(folders.discovery / files.OUT_OF_FOLD)
+def doubt(
+    folders: Folders, settings: FuseSettings, breaches: pa.Table, traits: Mapping[str, Traits], out: Path
+) -> None:
+    """Write every triple of the graph and its odd values to `out`, likeliest wrong first. `discover` must have run."""
     members = files.MANIFEST_FORMAT.read(folders.discovery / files.MANIFEST)["members"]
     ensemble = Ensemble.load(folders, [settings], saved=folders.discovery, names=members)
-    rows = np.column_stack([table[name].to_numpy() for name in ROW_COLUMNS])
-    values = np.column_stack([table[feature.name].to_numpy() for feature in ensemble.features])
-    found, in_graph = FeatureMatrix(ensemble.features, rows, values), table[IN_GRAPH].to_numpy()
-    triples = to_triples(rows, ensemble.vocabulary.n_relations)
-    trees = _fit(found, triples, in_graph)
+    vocabulary, surprises = ensemble.vocabulary, measure_surprise(ensemble, folders.discovery)
+    graph = ensemble.visible_graph(surprises.triples)
+    rivals = known_rivals(graph.to_narrow_rows(graph.triples), surprises.log_odds, graph.n_entities)
+    measures = signals(surprises.found)
+    log_odds = SURPRISE_WEIGHT * surprises.telling() + SILENCE_WEIGHT * silence_of_text(measures) + rivals.weights
+    log_odds += USUAL_LOG_ODDS
+    conflicts = _look_again(ensemble, graph, surprises, rivals, log_odds)
+    _read_texts(folders.models / "pkgc", graph, log_odds, conflicts)
 
-    found, triples = found.take(in_graph), triples[in_graph]
-    if trees:
-        logits = trees.logits_on_all_cores(found, half_of(triples))
-    else:
-        say("The graph is too small to learn errors from: the suspicions are rough guesses.")
-        odds = ensemble.heuristic_score(found) / NEUTRAL_SCORE + LEAST_ODDS
-        logits = np.where(is_stray(found), -np.inf, np.log(odds))
-    suspicion = expit(-logits - ensemble.vouched(found))
-    order = np.lexsort((*triples.T[::-1], -suspicion))
-    triples, suspicion = triples[order], suspicion[order]
+    denials = denial_breaches(graph, vocabulary.read(folders.graph / "denied"), traits)
+    values = odd_values(folders.graph / "attributes")
+    value_log_odds = {fact: LITERAL_LOG_ODDS + conflict.weight for fact, conflict in values.items()}
+    logical = list(chain(constraint_breaches(breaches), denials))
+    _blame_values([breach for breach in logical if breach.literal], value_log_odds, values)
+    _blame_triples([breach for breach in logical if not breach.literal], graph, log_odds, conflicts)
 
-    n_explained = int(np.count_nonzero(suspicion >= LEAST_EXPLAINED)) if trees else 0
-    reasons = _doubts(ensemble, triples, n_explained)
-    table = ensemble.vocabulary.decode(triples).append_column("suspicion", pa.array(suspicion, pa.float32()))
-    table = table.append_column("reason", pa.array(reasons, pa.string()))
-    table = table.append_column("literal", pa.array(np.zeros(len(table), np.bool_)))
-    write_parquet(out / TRIPLES, pa.concat_tables([SCHEMA.empty_table(), table], promote_options="default"))
-    write_parquet(out / LITERALS, SCHEMA.empty_table())
-
-
-def _fit(found: FeatureMatrix, triples: Triples, in_graph: Mask) -> Trees | None:
-    is_fitted = np.zeros(len(triples), np.bool_)
-    is_fitted[np.argsort(triple_hashes(triples), kind="stable")[:EXAMPLES_FITTED]] = True
-    examples, halves = Examples(found, in_graph, np.ones(len(found), np.float32)), half_of(triples)
-    return Trees.fit([examples.take(is_fitted & (halves == half)) for half in HALVES], monotone=True, rounds=ROUNDS)
+    table = _table(vocabulary.decode(graph.triples), log_odds, conflicts, literal=False)
+    for name, own in {"surprise": surprises.log_odds, "rivals": rivals.weights, **measures}.items():
+        table = table.append_column(SIGNAL + name, pa.array(own, pa.float32(), from_pandas=True))
+    write_parquet(out / TRIPLES, table.take(np.lexsort((*graph.triples.T[::-1], -log_odds))))
+    facts = sorted(values, key=lambda fact: (-value_log_odds[fact], fact))
+    own = np.array([value_log_odds[fact] for fact in facts], np.float32)
+    by_position = {position: values[fact] for position, fact in enumerate(facts)}
+    write_parquet(out / LITERALS, _table(_as_table(facts), own, by_position, literal=True))
 
 
-def _doubts(ensemble: Ensemble, triples: Triples, count: int) -> list[str | None]:
-    """Return the members' doubts about the first `count` of the graph's triples, and None for the rest."""
-    graph = ensemble.visible_graph(triples)
-    doubters = [member for member in ensemble.members.values() if member.can("doubt")]
-    reasons = FeatureExtractor(graph, doubters, ensemble.features).doubt(graph.to_narrow_rows(triples[:count]))
-    return reasons + [None] * (len(triples) - count)
+def _look_again(
+    ensemble: Ensemble, graph: VisibleGraph, surprises: Surprises, rivals: KnownRivals, log_odds: Floats
+) -> dict[int, Conflict]:
+    """Correct the shortlist's log-odds in place from the whole graph, and return its conflicts by position.
+
+    A fold often hides a triple's evidence together with it. So a reason is true of the graph that the user has.
+    """
+    chosen = np.sort(np.argsort(-log_odds, kind="stable")[:SHORTLIST])
+    chosen = chosen[(log_odds[chosen] > USUAL_LOG_ODDS) & surprises.has_trees]
+    speakers = [member for member in ensemble.members.values() if member.can("doubt") or member.can("explain")]
+    extractor = FeatureExtractor(graph, speakers, ensemble.features)
+    rows = graph.to_narrow_rows(graph.triples)
+    found = extractor.describe(rows[chosen])
+    hidden_evidence = np.fmax(ensemble.vouched(found) - ensemble.vouched(surprises.found.take(chosen)), 0)
+    hidden_evidence *= ~is_stray(found)
+    log_odds[chosen] -= hidden_evidence
+
+    conflicts = _members_doubts(extractor, surprises, rows, chosen[surprises.log_odds[chosen] > hidden_evidence])
+    known = known_conflicts(extractor, rows, rivals, chosen[hidden_evidence < 1])
+    for position, conflict in missing_conflicts(extractor, found, rivals.exclusiveness, chosen).items():
+        if position not in known:
+            log_odds[position] += conflict.weight
+            conflicts[position] = conflict
+    conflicts |= known
+    for position in chosen[is_stray(found)].tolist():
+        name = graph.vocabulary.relation_names[graph.triples[position, 1]]
+        log_odds[position] += SELF_LINK_WEIGHT
+        conflicts[position] = Conflict(
+            SELF_LINK_WEIGHT, "no_self_links", f"'{name}' hardly ever links an entity to itself"
+        )
+    return conflicts
+
+
+def _members_doubts(extractor: FeatureExtractor, surprises: Surprises, rows: Ints, chosen: Ints) -> dict[int, Conflict]:
+    """Return what the members say against triples that conflict with nothing, and how unusual that is."""
+    graph, relations = extractor.graph, surprises.triples[:, 1]
+    expected, sizes = np.bincount(relations, surprises.log_odds < 0), np.bincount(relations)
+    conflicts = {}
+    for position, reason in zip(chosen.tolist(), extractor.doubt(rows[chosen]), strict=True):
+        _, direction, answer = rows[position].tolist()
+        relation, others = relations[position], len(graph.answers_of(answer, graph.inverse(direction))) - 1
+        context = (
+            f"The rest of the graph predicts {int(expected[relation]):,} of the {sizes[relation]:,} triples of "
+            f"'{graph.vocabulary.relation_names[relation]}', and {graph.vocabulary.entity_names[answer]} is the "
+            f"{'tail' if direction == relation else 'head'} of {f'{others:,}' if others else 'no'} more"
+        )
+        conflicts[position] = Conflict(0, UNSUPPORTED, f"{reason or 'The models did not expect it'}. {context}")
+    return conflicts
+
+
+def _read_texts(pkgc: Path, graph: VisibleGraph, log_odds: Floats, conflicts: dict[int, Conflict]) -> None:
+    """Let the entities' text speak for or against the most doubtful triples, in place."""
+    chosen = np.argsort(-log_odds, kind="stable")[:MOST_READ]
+    chosen = chosen[log_odds[chosen] > USUAL_LOG_ODDS]
+    weights, contradictions = read(pkgc, graph, chosen)
+    # The reader calls many a true but unmentioned fact a contradiction, so alone it counts for half.
+    has_rival = np.isin(chosen, [position for position, conflict in conflicts.items() if conflict.weight > 0])
+    log_odds[chosen] += np.where(has_rival | (weights < 0), weights, weights / 2)
+    for position, conflict in contradictions.items():
+        if (other := conflicts.get(position)) and other.kind != UNSUPPORTED:
+            conflict = other._replace(reason=f"{other.reason}. {conflict.reason}")
+        conflicts[position] = conflict
+
+
+def _blame_triples(
+    breaches: list[Breach], graph: VisibleGraph, log_odds: Floats, conflicts: dict[int, Conflict]
+) -> None:
+    """Raise the log-odds of the triples that are to blame for breaches, and note their conflicts, in place."""
+    facts = sorted({fact for breach in breaches for fact in (breach.fact, *breach.conflict.support)})
+    positions = dict(zip(facts, _positions(graph.triples, graph.vocabulary, facts).tolist(), strict=True))
+    before = {fact: float(log_odds[position]) for fact, position in positions.items() if position >= 0}
+    weighed = [
+        (positions[breach.fact], before[breach.fact], blamed(breach, lambda fact: before.get(fact, -np.inf)))
+        for breach in breaches
+        if breach.fact in before
+    ]
+    for position, own, conflict in sorted(weighed, key=lambda each: each[2].weight):
+        log_odds[position] = own + conflict.weight
+        other = conflicts.get(position)
+        if other is None or other.kind == UNSUPPORTED or conflict.weight >= other.weight:
+            conflicts[position] = conflict._replace(repair=conflict.repair or (other and other.repair))
+
+
+def _blame_values(breaches: list[Breach], log_odds: dict[Fact, float], conflicts: dict[Fact, Conflict]) -> None:
+    """Do the same for literal values, most of which have had no conflict so far."""
+    weighed = [(each.fact, blamed(each, lambda fact: log_odds.get(fact, LITERAL_LOG_ODDS))) for each in breaches]
+    before = dict(log_odds)
+    for fact, conflict in sorted(weighed, key=lambda each: each[1].weight):
+        log_odds[fact] = before.get(fact, LITERAL_LOG_ODDS) + conflict.weight
+        if not (fact in conflicts and conflicts[fact].repair):
+            conflicts[fact] = conflict
+
+
+def _positions(triples: Triples, vocabulary: Vocabulary, facts: Iterable[Fact]) -> Ints:
+    """Return each fact's position among the triples, or -1."""
+    wanted = triple_hashes(vocabulary.encode(_as_table(facts)))
+    positions: Ints = pc.index_in(wanted, pa.array(triple_hashes(triples))).fill_null(-1).to_numpy()
+    return positions
+
+
+def _as_table(facts: Iterable[Fact]) -> pa.Table:
+    rows = [dict(zip(TRIPLE, fact, strict=True)) for fact in facts]
+    return pa.Table.from_pylist(rows, pa.schema([SCHEMA.field(column) for column in TRIPLE]))
+
+
+def _table(facts: pa.Table, log_odds: Floats, conflicts: Mapping[int, Conflict], literal: bool) -> pa.Table:
+    """Return facts with the columns of SCHEMA. A row that has no conflict has nulls in its place."""
+    places = np.full(len(facts), -1)
+    places[list(conflicts)] = np.arange(len(conflicts))
+    columns = {"suspicion": pa.array(expit(log_odds), pa.float32()), "literal": pa.repeat(literal, len(facts))}
+    for name in ("reason", "kind", "repair", "support"):
+        own = [getattr(conflict, name) or None for conflict in conflicts.values()]
+        columns[name] = pa.array(own, SCHEMA.field(name).type).take(pa.array(places, mask=places < 0))
+    return pa.table({column: facts[column] for column in TRIPLE} | columns).select(SCHEMA.names)

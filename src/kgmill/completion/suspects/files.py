@@ -26,12 +26,5 @@ SCHEMA = pa.schema(
 
 
 def read_doubts(folder: Path) -> pa.Table:
-    """Return the triples and the literal values that `doubt` wrote to a folder, likeliest wrong first."""
-    both = pa.concat_tables([read_table(folder / name) for name in (TRIPLES, LITERALS)], promote_options="default")
-    return both.sort_by([("suspicion", "descending")])
-
-
-def read_suspects(folder: Path) -> pa.Table:
-    """Return the suspects as they stand before any verdict."""
-    doubts = read_doubts(folder).select(SCHEMA.names)
-    return doubts.append_column("chance", doubts["suspicion"]).append_column("verdict", pa.nulls(len(doubts), "string"))
+    """Return the literal values that `doubt` wrote to a folder, and then its triples, each likeliest wrong first."""
+    return pa.concat_tables([read_table(folder / name) for name in (LITERALS, TRIPLES)], promote_options="default")

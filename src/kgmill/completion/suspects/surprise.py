@@ -1,0 +1,83 @@
+"""How much each of a graph's triples surprised the members while its fold was hidden, so that none vouches for itself.
+
+Surprise alone finds rare facts more often than errors. It is the starting point to which the conflicts add.
+"""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from kgmill.completion import files
+from kgmill.completion.suspects import IN_GRAPH, ROW_COLUMNS
+from kgmill.fusion.ensemble import Ensemble
+from kgmill.fusion.features import FeatureMatrix
+from kgmill.fusion.self_links import is_stray
+from kgmill.fusion.trees import HALVES, Examples, Trees, half_of
+from kgmill.graph.adjacency import Floats, Mask, to_triples, triple_hashes
+from kgmill.graph.tables import read_table
+from kgmill.graph.vocabulary import Triples
+from kgmill.runtime.progress import say
+
+EXAMPLES_FITTED = 300_000
+ROUNDS = 100
+NEUTRAL_SCORE, LEAST_ODDS = 0.1, 0.03
+"""Without trees, a triple's odds are its heuristic score over the neutral score, plus the least odds."""
+LARGEST_SURPRISE = 14.0
+USUAL = 0.75
+"""The quantile of a relation's surprises that counts as usual for it."""
+
+
+class Surprises(NamedTuple):
+    """Every triple of a graph, with the features that it had while it was hidden."""
+
+    triples: Triples
+    found: FeatureMatrix
+    log_odds: Floats
+    """The log-odds that each is a corruption, were corruptions as common as the graph's own triples."""
+    has_trees: bool
+
+    def telling(self) -> Floats:
+        """Return the surprise, without the part that only shows the members' ignorance.
+
+        They are ignorant of a relation in which many triples surprise them, and of an entity that has few triples.
+        """
+        relations, telling = self.triples[:, 1], self.log_odds.copy()
+        order = np.lexsort((self.log_odds, relations))
+        sizes = np.bincount(relations)
+        places = np.cumsum(sizes) - sizes + (USUAL * (sizes - 1)).astype(np.int64)
+        usual = self.log_odds[order[places[relations]]]
+        is_surprising = telling > 0
+        telling = np.where(is_surprising, (telling - usual.clip(min=0)).clip(min=0), telling)
+        degrees = np.minimum(self.found["start_degree"], self.found["answer_degree"]).clip(min=0)
+        telling[is_surprising] *= ((degrees + 1) / (degrees + 2))[is_surprising]
+        # Nothing excuses a link from an entity to itself in a relation that hardly has any.
+        return np.where(is_stray(self.found), self.log_odds, telling)
+
+
+def measure_surprise(ensemble: Ensemble, discovery: Path) -> Surprises:
+    """Score each triple with trees that never saw it, and that learnt to tell the graph's triples from corruptions."""
+    table = read_table(discovery / files.OUT_OF_FOLD)
+    features = tuple(feature for feature in ensemble.features if feature.name in table.column_names)
+    rows = np.column_stack([table[name].to_numpy() for name in ROW_COLUMNS])
+    values = np.column_stack([table[feature.name].to_numpy() for feature in features])
+    found, in_graph = FeatureMatrix(features, rows, values), table[IN_GRAPH].to_numpy()
+    triples = to_triples(rows, ensemble.vocabulary.n_relations)
+    trees = _fit(found, triples, in_graph)
+
+    found, triples = found.take(in_graph), triples[in_graph]
+    if trees:
+        logits = trees.logits_on_all_cores(found, half_of(triples))
+    else:
+        say("The graph is too small to learn errors from: the suspicions are rough guesses.")
+        odds = ensemble.heuristic_score(found) / NEUTRAL_SCORE + LEAST_ODDS
+        logits = np.where(is_stray(found), -np.inf, np.log(odds))
+    log_odds = (-logits - ensemble.vouched(found)).clip(-LARGEST_SURPRISE, LARGEST_SURPRISE)
+    return Surprises(triples, found, log_odds.astype(np.float32), trees is not None)
+
+
+def _fit(found: FeatureMatrix, triples: Triples, in_graph: Mask) -> Trees | None:
+    is_fitted = np.zeros(len(triples), np.bool_)
+    is_fitted[np.argsort(triple_hashes(triples), kind="stable")[:EXAMPLES_FITTED]] = True
+    examples, halves = Examples(found, in_graph, np.ones(len(found), np.float32)), half_of(triples)
+    return Trees.fit([examples.take(is_fitted & (halves == half)) for half in HALVES], monotone=True, rounds=ROUNDS)
