@@ -1,6 +1,6 @@
 """The audit's guarantees and costs, by simulation of the product's own gate and estimator.
 
-python benchmarks/audit.py [gate] [releases] [rounds] [baselines] [coverage]
+python benchmarks/audit.py [gate] [releases] [baselines] [coverage]
 """
 
 import sys
@@ -18,7 +18,6 @@ from kgmill.audit.statistics.costs import hours
 from kgmill.audit.statistics.deletions import DOUBTFUL, deletion_p_value
 from kgmill.audit.statistics.gate import GateRule, run_gates
 from kgmill.audit.statistics.intervals import exact_coverage, nominal_level
-from kgmill.audit.statistics.prefixes import certified, certify, prefix_samples
 
 RULE, COSTS, RUNS = GateRule(0.9, 0.05, 500), Costs(), 4000
 GRAPHS = ("yago", "nell", "dbpedia", "factbench")
@@ -113,21 +112,6 @@ def releases(rng):
     print_table(["Errors found deleted", "False passes of a graph that decays from 0.97 to 0.90"], decay)
 
 
-def rounds(rng):
-    """20,000 candidates, half of them correct, ranked by a score whose AUC is 0.9."""
-    shares, bad, size = [], [], 20_000
-    for _ in range(RUNS):
-        correct = np.arange(size) < size // 2
-        truth = correct[np.argsort(-(rng.normal(size=size) + correct * 2**0.5 * ndtri(0.9)))].astype(np.int8)
-        precision = np.cumsum(truth) / np.arange(1, size + 1)
-        prefixes = ((length, ranks, truth[ranks]) for length, ranks in prefix_samples(rng.permutation(size), RULE.cap))
-        released = certified(certify(prefixes, RULE, 600))
-        shares.append(released / (np.flatnonzero(precision >= RULE.threshold)[-1] + 1))
-        bad.append(released and precision[released - 1] < RULE.threshold)
-    figures = [f"{np.mean(shares):.1%}", f"{np.mean(bad):.2%}"]
-    print_table(["Share of the best prefix released", "Released prefixes below 0.90"], [figures])
-
-
 def baselines(rng):
     graphs = [labelled(name) for name in GRAPHS]
 
@@ -184,7 +168,7 @@ def coverage(rng):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (gate, releases, rounds, baselines, coverage)}
+    parts = {part.__name__: part for part in (gate, releases, baselines, coverage)}
     for chosen in sys.argv[1:] or parts:
         parts[chosen](np.random.default_rng(0))
         print()

@@ -66,11 +66,6 @@ class Samples:
     examined_changes: frozenset[Triple] = frozenset()
     """The triples whose labels the gate on what changed has ever used."""
 
-    @property
-    def rounds(self) -> list[StoredRound]:
-        """Return the rounds of candidates."""
-        return self.rounds_of["candidates"]
-
     def decisions(self) -> list[Decision]:
         """Return the decision of each of the graph's own gates."""
         return [decide(self._labels(frame.order), frame.census.size, self.rule) for frame in self.frames]
