@@ -9,15 +9,18 @@ from .stage import Stage, is_experiment
 
 def run() -> None:
     """Learn from the source's edits, models' verdicts and people's labels, and give each candidate a chance."""
+    from kgmill.completion.duplicates.known import new_under_every_id
     from kgmill.completion.files import read_candidates
     from kgmill.graph.tables import TRIPLE, denied_triples, read_table
     from kgmill.labels.model_verdicts import model_verdicts
+    from kgmill.labels.repairs import judged_pairs
     from kgmill.labels.store import LabelStore
     from kgmill.learning import candidates
     from kgmill.learning.edits import learn_from_edits
     from kgmill.learning.weak import with_model_verdicts
 
-    found, answers = read_candidates(paths.DISCOVERY, denied_triples(paths.GRAPH)), LabelStore(paths.LABELS).answers
+    found, store = read_candidates(paths.DISCOVERY, denied_triples(paths.GRAPH)), LabelStore(paths.LABELS)
+    found = new_under_every_id(found, paths.GRAPH, read_table(paths.DUPLICATES), judged_pairs(store))
     queue = candidates.candidate_queue(found)
     memory = paths.PAST_QUEUES / "candidates"
     queue = learn_from_edits(queue, memory, paths.TRIPLES, "added", not is_experiment(), _released_additions())
@@ -26,10 +29,10 @@ def run() -> None:
         for model, own in model_verdicts(paths.LABELS).items()
     }
     queue = with_model_verdicts(queue, verdicts)
-    doubted = candidates.unfit_to_support(read_table(paths.DOUBTS, [*TRIPLE, "suspicion"]), answers)
+    doubted = candidates.unfit_to_support(read_table(paths.DOUBTS, [*TRIPLE, "suspicion"]), store.answers)
     queue = candidates.with_support_lost(queue, candidates.resting_on(found, doubted))
     queue.save(paths.CANDIDATE_QUEUE)
-    ordered = candidates.ordered_candidates(found, queue, answers)
+    ordered = candidates.ordered_candidates(found, queue, store.answers)
     write_parquet(paths.CANDIDATES, ordered)
     say(f"{len(ordered):,} candidates are in {paths.CANDIDATES}.")
 
@@ -50,7 +53,7 @@ def _released_additions() -> set[tuple[str, str, str]]:
 STAGE = Stage(
     "complete",
     run,
-    deps=(paths.DISCOVERY, paths.DOUBTS, paths.TRIPLES, paths.GRAPH / "denied"),
+    deps=(paths.DISCOVERY, paths.DOUBTS, paths.DUPLICATES, paths.TRIPLES, paths.GRAPH / "denied"),
     outs=(paths.CANDIDATES, paths.CANDIDATE_QUEUE),
     # DVC hashes dependencies after a run, and would miss a label stored during it.
     external=lambda: [str(paths.LABELS)],

@@ -125,7 +125,7 @@ def test_a_candidate_loses_support_that_was_rejected_or_is_much_doubted():
     support = [as_table([each]).to_pylist() for each in grounds] + [None]
     found = as_table([(f"h{row}", "r", "t") for row in range(5)], score=[0.99, 0.98, 0.9, 0.89, 0.88], support=support)
     answers = {grounds[0]: "wrong", grounds[2]: "correct"}
-    unfit = candidates.unfit_to_support(as_table(grounds, suspicion=[0.1, 0.9, 0.9, 0.1]), answers)
+    unfit = candidates.unfit_to_support(as_table(grounds, suspicion=[0.01, 0.9, 0.9, 0.01]), answers)
     queue = candidates.with_support_lost(candidates.candidate_queue(found), candidates.resting_on(found, unfit))
     ordered = candidates.ordered_candidates(found, queue, answers)
     assert [head for head, _, _ in as_triples(ordered)] == ["h2", "h3", "h4", "h0", "h1"]

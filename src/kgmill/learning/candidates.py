@@ -14,8 +14,8 @@ from kgmill.learning.regression import Floats
 
 FEATURE = "feature_"
 """Discovery's columns that start with this are for learning only."""
-MUCH_DOUBTED = 0.5
-"""A triple supports nothing from this suspicion up."""
+MUCH_DOUBTED = 0.1
+"""A triple supports nothing from this suspicion up, which about one triple in a hundred reaches."""
 SUPPORT_LOST = "support lost"
 LOG_ODDS_OF_SUPPORT = 2.0
 """What a candidate's prior loses with its support."""
