@@ -14,6 +14,8 @@ from kgmill.api.result import Completion
 from kgmill.api.settings import Settings, dotted_keys
 from kgmill.api.temporary import TemporaryFolder
 from kgmill.completion.candidates import discover
+from kgmill.completion.duplicates.known import new_under_every_id
+from kgmill.completion.duplicates.search import find_duplicates
 from kgmill.completion.files import read_candidates
 from kgmill.completion.selection import Scope
 from kgmill.completion.settings import CompleteSettings
@@ -127,6 +129,8 @@ def _steps(source: Graph, root: Path, settings: Settings, workers: Workers) -> d
 
     def candidates() -> None:
         found = read_candidates(members.discovery, denied_triples(graph))
+        write_parquet(root / paths.DUPLICATES, duplicates := find_duplicates(graph))
+        found = new_under_every_id(found, graph, duplicates, {})
         doubted = unfit_to_support(read_table(root / paths.DOUBTS, [*TRIPLE, "suspicion"]), {})
         queue = with_support_lost(candidate_queue(found), resting_on(found, doubted))
         write_parquet(root / paths.CANDIDATES, ordered_candidates(found, queue, {}))

@@ -15,7 +15,8 @@ from kgmill.graph.adjacency import Floats, Ints
 PRIOR_PAIRS = 30
 """The general weights are worth so many known duplicates."""
 STEPS = 30
-MOST_WEIGHT = 4.0
+MOST_WEIGHT, MOST_FALL = 4.0, 1.0
+"""A weight falls only so far below the general one, or the commonest kind of duplicate would hide every other."""
 
 
 class Comparison(NamedTuple):
@@ -43,6 +44,6 @@ def fitted_log_odds(fixed: Floats, comparisons: Sequence[Comparison]) -> Floats:
             others /= others.sum()
             expected = PRIOR_PAIRS * others * np.exp(general)
             duplicates = (np.bincount(outcomes, chances, len(own)) + expected) / (chances.sum() + PRIOR_PAIRS)
-            own[:] = np.log(duplicates / others).clip(None, MOST_WEIGHT)
+            own[:] = np.log(duplicates / others).clip(np.subtract(general, MOST_FALL), MOST_WEIGHT)
             own[list(silent)] = own[list(silent)].clip(None, 0)
     return log_odds()
