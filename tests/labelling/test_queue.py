@@ -109,3 +109,30 @@ def test_a_late_rejection_of_deleted_triples_is_in_the_verdict(bench):
     message = queue.view("ann")["message"]
     assert bench.audit().verdict == "fail"
     assert "decided: fail" in message
+
+
+def test_someone_who_idles_holds_nobody_up(bench, queue):
+    held = asked(queue.view("bo"))
+    labelled = finish(queue, "correct")
+    assert held in labelled
+    assert len(labelled) == bench.audit().labels_used
+
+
+def test_a_skipped_triple_stays_in_the_sample_and_the_gate_waits_for_it(bench, queue):
+    first = queue.view("ann")
+    queue.skip("ann", first["current"], note="no idea")
+    assert asked(first) not in finish(queue, "correct")
+    assert (queue.view("ann")["verdict"], queue.view("ann")["skipped"]) == ("needs_labels", 1)
+    assert asked(queue.unskip("ann")) == asked(first)
+    assert queue.view("bo")["tasks"][0]["notes"] == [{"annotator": "ann", "note": "no idea"}]
+    answer(queue, "correct", "bo")
+    assert queue.view("ann")["verdict"] == bench.audit().verdict == "pass"
+
+
+def test_after_a_pass_it_carries_on_through_the_rounds_lessons(bench, queue):
+    bench.set_candidates(facts(300, seed=3, relation="new"))
+    finish(queue, "correct")
+    assert queue.view("ann")["can_carry_on"]
+    assert queue.carry_on("ann")["purpose"] == "additions"
+    finish(queue, "correct")
+    assert bench.audit().predicted

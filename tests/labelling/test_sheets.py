@@ -20,7 +20,7 @@ AWKWARD = [
 ]
 TEXT = {
     "entities": [
-        {"id": "Q42", "label": "Douglas Adams", "description": "a\nwriter\x07"},
+        {"id": "Q42", "label": "Douglas Adams", "description": "a\nwriter\x07", "sitelinks": ["enwiki"]},
         {"id": "Q145", "label": "the UK"},
     ],
     "relations": [{"id": "P27", "label": "citizenship", "template": "[X] is a citizen of [Y] ."}],

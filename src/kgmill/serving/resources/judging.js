@@ -5,6 +5,8 @@
 const SHORTEST_READING_MS = 350;
 // How often a page asks whether other people or a run have changed anything.
 const POLL_MS = 3000;
+// Of a longer id, the end says most.
+const LONGEST_ID = 32;
 const WEB_SEARCH = "https://duckduckgo.com/?q=";
 const TAB = randomId(sessionStorage, "tab");
 
@@ -22,8 +24,10 @@ function outsideLink(href, text, className = "") {
 }
 
 function identifier(thing) {
-  if (thing.link) return outsideLink(thing.link, thing.id.replace(/^https?:\/\/(www\.)?/, ""), "id");
-  return thing.id.replaceAll("_", " ") === thing.name ? "" : element("span", "id", thing.id);
+  if (!thing.link && thing.id.replaceAll("_", " ") === thing.name) return "";
+  const letters = [...thing.id.replace(/^https?:\/\/(www\.)?/, "")];
+  const text = (letters.length > LONGEST_ID ? ["…", ...letters.slice(-LONGEST_ID)] : letters).join("");
+  return Object.assign(thing.link ? outsideLink(thing.link, text, "id") : element("span", "id", text), { title: thing.id });
 }
 
 function webSearch(...names) {
@@ -39,7 +43,7 @@ function profile(entity, { linkTo = null, withDescription = true } = {}) {
   const name = element("bdi", "", entity.name);
   const values = (facts) => facts.values.map((value, i) => [i > 0 && ", ", element("bdi", "", value)]);
   const rows = entity.facts.map((facts) => [
-    element("dt", { dir: "auto" }, facts.is_incoming ? ["is ", element("bdi", "", facts.name), " of"] : facts.name),
+    element("dt", { dir: "auto" }, facts.is_incoming ? [element("abbr", { title: "The other entities have this one as their tail" }, "←"), " ", facts.name] : facts.name),
     element("dd", "", values(facts), facts.has_more && ", …"),
   ]);
   return element(

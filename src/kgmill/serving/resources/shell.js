@@ -35,7 +35,7 @@ const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" :
 
 function duration(seconds) {
   const minutes = Math.max(1, Math.round(seconds / 60));
-  return minutes < 90 ? counted(minutes, "minute") : `${(minutes / 60).toFixed(minutes < 600 ? 1 : 0)} hours`;
+  return minutes < 90 ? `${minutes}\u00a0min` : `${(minutes / 60).toFixed(minutes < 600 ? 1 : 0)}\u00a0h`;
 }
 
 // The bar under the menu shows these, the most urgent first.
@@ -142,5 +142,6 @@ $("who").addEventListener("click", () => {
   $("who").blur();
   askName();
 });
+for (const here of document.querySelectorAll("nav [aria-current]")) here.scrollIntoView({ block: "nearest", inline: "center" });
 showAnnotator();
 heartbeat();

@@ -112,15 +112,25 @@ class QueueTable:
         return (heads * len(self.relations) + relations) * len(self.entities) + tails
 
     def _groups(self) -> pa.Array:
-        """Return each row's kind of reason. A candidate that names none goes under the member that rates it highest."""
+        """Return each row's kind of reason.
+
+        Where the file names none, it is the relations of the row's support, or else the member that rates it highest.
+        """
         columns = self.table.column_names
         if named := [name for name in self.kind.groups if name in columns]:
             return self.table[named[0]].cast(pa.string()).fill_null("").combine_chunks()
+        groups = pa.repeat("", len(self))
         if members := [name for name in columns if name.startswith(MEMBER_SCORE)]:
             scores = np.stack([np.asarray(self.table[name].cast(pa.float32()).fill_null(-1)) for name in members])
-            names = ["", *(name.removeprefix(MEMBER_SCORE) for name in members)]
-            return pa.array(names).take(np.where(scores.max(axis=0) < 0, 0, scores.argmax(axis=0) + 1))
-        return pa.repeat("", len(self))
+            names = ["", *(f"rated by {name.removeprefix(MEMBER_SCORE)}" for name in members)]
+            groups = pa.array(names).take(np.where(scores.max(axis=0) < 0, 0, scores.argmax(axis=0) + 1))
+        if "support" in columns and self.table["support"].null_count < len(self):
+            support = self.table["support"].combine_chunks()
+            relations = pc.dictionary_encode(support.values.field("relation"))
+            named = pa.array(map(self.graph.predicate_name, relations.dictionary.to_pylist()), pa.string())
+            chains = pc.binary_join(pa.ListArray.from_arrays(support.offsets, named.take(relations.indices)), " + ")
+            groups = pc.if_else(pc.equal(chains, "").fill_null(True), groups, chains)
+        return groups
 
     def _searched(self, text: str) -> Mask:
         """Return the rows in whose head, relation or tail each word of the text occurs."""

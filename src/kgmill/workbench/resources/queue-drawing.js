@@ -74,7 +74,7 @@ function cardParts(card, scoreTitle) {
     card.repair && element("p", "", "The likely right value is ", element("b", "", element("bdi", "", card.repair)), ". ", element("kbd", "", "E"), " takes it."),
     card.relation_description && element("p", { class: "muted small", dir: "auto" }, `${card.relation_name}: ${card.relation_description}`),
     element("div", { id: "properties", class: "small" }),
-    hasReason && element("h3", "part", "Why", card.kind && ` · ${card.kind.replaceAll("_", " ")}`),
+    hasReason && element("h3", "part", "Why"),
     card.reasons.map((reason) => element("p", { dir: "auto" }, reason)),
     card.drawing && drawing(card.drawing),
     element("div", { id: "constraints" }),

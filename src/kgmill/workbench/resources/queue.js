@@ -64,7 +64,7 @@ function showButtons() {
   $("undo").disabled = !given.length;
   const last = given.at(-1);
   const words = last && ["Your last verdict: ", statusMark(DONE[last.action]), " · ", cardWords(last.card)];
-  fill($("last"), words || "Verdicts here are given with scores in view, so they never count towards a gate.");
+  fill($("last"), words || "No gate counts the verdicts given here.");
 }
 
 /** Show the row at a place in the view. With `afresh`, the view is fetched again, and colleagues' rows are passed. */
