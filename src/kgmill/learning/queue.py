@@ -23,7 +23,7 @@ from kgmill.learning.regression import Design, Floats, Ints, Posterior
 
 PRIOR = "prior"
 LARGEST_PRIOR = 12.0
-LEVEL_SPREAD, SLOPE_SPREAD = 1.5, 0.4
+LEVEL_SPREAD, SLOPE_SPREAD = 2.5, 0.4
 """The prior standard deviations of the intercept and of the weight of `prior`, whose mean is 1."""
 FEATURES_SPREAD = 1.5
 """The prior standard deviation of what all the standardised features add to the log-odds together."""

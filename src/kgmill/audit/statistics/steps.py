@@ -28,8 +28,6 @@ TRUST_IN_CHANCES = 4.0
 """The chances weigh as much as this many errors, when the sample corrects their level."""
 TRUST_IN_GROUP = 5.0
 """The chances weigh as much as this many labels, when the sample doubts one relation or rule."""
-CAUTION = 1.0
-"""A forecast expects this many more errors than the sample has shown."""
 
 
 @dataclass(frozen=True)
@@ -102,7 +100,7 @@ class Planner:
 
         # Shapes: (bands,) for the stretches between the prefixes' ends, and (exposures, bands) for what may come.
         undrawn, size = self._by_band(is_open), self._by_band(kept & ~is_error).cumsum()
-        hidden = self._by_band(errors * is_open) * (1 + CAUTION / found)
+        hidden = self._by_band(errors * is_open)
         reached = np.minimum.reduceat(np.where(is_open, sample.exposure, LARGEST_EXPOSURE), self._starts)
         levels = np.geomspace(1 / len(kept), LARGEST_EXPOSURE, EXPOSURES)
         levels = np.union1d(levels, reached)[:, None]
