@@ -153,6 +153,8 @@ class Review:
             errors = {triple for triple, label in state.consumed().items() if label != CORRECT}
             removed = (errors - released).intersection(as_triples(state.proposals.filter(state.certified)))
             most_errors += max(state.most_errors - len(removed), 0)
+        if not most_errors:
+            return None  # Each of them has been checked.
         return AccuracyRange(
             lower=round(1 - min(most_errors, unverified) / len(released), DECIMALS),
             upper=None,
