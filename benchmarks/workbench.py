@@ -28,10 +28,12 @@ from kgmill.graph.tables import SCHEMAS, TRIPLE
 from kgmill.io.files import write_parquet, write_text
 from kgmill.labels.store import LABEL_FILE, LabelStore
 from kgmill.learning.queue import Queue, log_odds
+from kgmill.learning.suspects import MOST_QUEUED
 from kgmill.tasks import paths
 from kgmill.workspace.create import initial_params
 
-RELATIONS, STORED_VERDICTS, SHORTLIST, FEATURES, CLIENTS = 200, 3000, 50_000, 30, 8
+RELATIONS, STORED_VERDICTS, CLIENTS = 200, 3000, 8
+FEATURES = {"candidates": 30, "suspects": 10}
 SYLLABLES = [first + second for first in "bdgklmnprstv" for second in "aeiou"]
 QUEUES = ("candidates", "suspects")
 
@@ -81,8 +83,8 @@ def make_workspace(root, size):
             "support": pa.ListArray.from_arrays(np.arange(len(rows) + 1, dtype=np.int32) * 2, grounds),
         }
         write_parquet(root / "data" / f"{name}.parquet", pa.table({part: rows[part] for part in TRIPLE} | columns))
-        first = rows.slice(0, SHORTLIST)
-        features = {f"feature {i}": rng.normal(size=len(first)).astype(np.float32) for i in range(FEATURES)}
+        first = rows.slice(0, MOST_QUEUED)
+        features = {f"feature {i}": rng.normal(size=len(first)).astype(np.float32) for i in range(FEATURES[name])}
         learner = {part: first[part] for part in TRIPLE} | {"prior": log_odds(chances[: len(first)])} | features
         Queue(pa.table(learner)).save(root / "data/queues" / f"{name}.parquet")
         for row in rows.slice(0, STORED_VERDICTS // 2).to_pylist():

@@ -1,7 +1,7 @@
 "use strict";
 const PURPOSES = {
   release: "Is the graph good enough to release?",
-  changes: "Is what changed in the sources right?",
+  changes: "These statements are from what changed in the sources",
   "implied facts": "Are the implied facts right?",
   additions: "Are the proposed additions right?",
   estimate: "How accurate is the graph?",

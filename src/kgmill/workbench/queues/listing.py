@@ -16,6 +16,7 @@ from kgmill.workbench.queues.table import MEMBER_SCORE, QueueTable
 MOST_CHOICES = 200
 """A facet lists no more values than this, the commonest first."""
 MOST_REASONS = 5
+EXPLORING = "Nothing speaks against it, but it stands for many triples that could be wrong together"
 
 
 class Row(BaseModel):
@@ -134,7 +135,7 @@ def card(
         **fields,
         pieces=graph.pieces(triple[1]),
         relation_description=graph.relations.row(triple[1]).get("description") or "",
-        reasons=list(dict.fromkeys(row["reason"] for row in rows if row.get("reason"))),
+        reasons=list(dict.fromkeys(filter(None, (row.get("reason") for row in (fields, *rows))))),
         constraints=[row["constraint"] for row in rows if row.get("constraint")],
         support=support,
         drawing=draw(subgraph(triple, support, names, link_of)) if support else "",
@@ -169,7 +170,7 @@ def _fields(table: QueueTable, selection: Selection, position: int, row: dict[st
         "literal": is_literal,
         "score": float(score) if np.isfinite(score) else None,
         "kind": table.group_names[table.group_codes[position]],
-        "reason": row.get("reason"),
+        "reason": row.get("reason") or (EXPLORING if position in selection.ranking.exploring else None),
         "status": STATUSES[selection.statuses[position]],
     }
 

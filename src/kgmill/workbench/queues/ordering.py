@@ -1,6 +1,7 @@
 """The order of a queue, which follows the verdicts without making anyone wait for it."""
 
 import threading
+import time
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from kgmill.labels.store import Answer, Triple
 from kgmill.learning.candidates import capped_chances, hits
 from kgmill.learning.queue import Queue
+from kgmill.learning.suspects import review_order
 from kgmill.serving.graph_view import Ints
 from kgmill.workbench.queues.table import QueueTable
 
@@ -24,6 +26,8 @@ class Ranking:
     order: Ints
     scores: NDArray[np.float64]
     score_title: str | None
+    exploring: frozenset[int] = frozenset()
+    """The rows that stand high because they test a whole group."""
 
     @cached_property
     def by_score(self) -> Ints:
@@ -44,7 +48,9 @@ class LiveOrder:
         self._waiting: dict[Triple, Answer] | None = None
         self._idle, self._lock = threading.Event(), threading.Lock()
         self._idle.set()
+        self._seconds_to_learn = 0.0
         if learner:
+            _ = learner.design, learner.positions  # They are built once, and are no part of the time to learn.
             rows, numbers = table.find(learner.triples)
             self._row_of = np.full(len(learner), -1)
             self._row_of[numbers] = rows
@@ -60,8 +66,9 @@ class LiveOrder:
                 threading.Thread(target=self._work, args=[self._learner], daemon=True).start()
 
     def latest(self, patience: float | None) -> Ranking:
-        """Return the ranking, after waiting at most `patience` seconds for the newest verdicts to be in it."""
-        self._idle.wait(patience)
+        """Return the ranking, with the newest verdicts in it if that takes under `patience` seconds."""
+        if patience is None or self._seconds_to_learn < patience:
+            self._idle.wait(patience)
         return self.ranking
 
     def _work(self, learner: Queue) -> None:
@@ -72,27 +79,27 @@ class LiveOrder:
                     if answers is None:
                         self._idle.set()
                         return
+                started = time.thread_time()
                 self.ranking = self._rank(learner, answers)
+                self._seconds_to_learn = time.thread_time() - started
         except BaseException:
             self._idle.set()
             raise
 
     def _rank(self, learner: Queue, answers: dict[Triple, Answer]) -> Ranking:
         """Put the learner's rows first, in its order, and the table's other rows after them."""
-        order, chances = _learn(self._table.kind.name, learner, answers)
+        exploring: frozenset[int] = frozenset()
+        if self._table.kind.name == "suspects":
+            order, chances, explored = review_order(learner, answers)
+            exploring = frozenset(self._row_of[explored].tolist())
+        else:
+            chances = capped_chances(learner.learn(hits(answers)))
+            order = np.argsort(-chances, kind="stable")
         first = self._row_of[order]
         first = first[first >= 0]
         is_later = np.ones(len(self._table), np.bool_)
         is_later[first] = False
         scores, shared = self._table.scores.copy(), self._row_of >= 0
         scores[self._row_of[shared]] = chances[shared]
-        return Ranking(np.concatenate([first, np.flatnonzero(is_later)]), scores, self._table.kind.scores["chance"])
-
-
-def _learn(name: str, learner: Queue, answers: dict[Triple, Answer]) -> tuple[Ints, NDArray[np.float64]]:
-    """Return the learner's rows in the order to review them, and each row's chance."""
-    if name == "suspects":
-        learnt = learner.learn({triple: answer == "wrong" for triple, answer in answers.items() if answer != "unsure"})
-        return learnt.order, learnt.chances
-    chances = capped_chances(learner.learn(hits(answers)))
-    return np.argsort(-chances, kind="stable"), chances
+        order = np.concatenate([first, np.flatnonzero(is_later)])
+        return Ranking(order, scores, self._table.kind.scores["chance"], exploring)
