@@ -22,7 +22,7 @@ from kgmill.models.training import Schedule, adam, set_rates, validation_curve, 
 
 EDGES_PER_QUERY = 1e6
 """Where walks of three steps would cross more edges than this, the default rule has two atoms."""
-EDGES_IN_ALL = 6e9
+EDGES_IN_ALL = 1.8e9
 """The default number of steps crosses at most about this many edges."""
 EXAMPLES_PER_TRIPLE = 4
 MOST_EXAMPLES = 150_000
