@@ -104,7 +104,9 @@ OVERLAPS = """
     with twice as (select class from under group by c, class having count(*) > 1),
     several as (select h from stated group by h having min(class) != max(class)
                 union select h from stated semi join twice using (class)),
-    placed as (select distinct c, top, h, class, is_known from stated semi join several using (h) join under using (class))
+    placed as (
+        select distinct c, top, h, class, is_known from stated semi join several using (h) join under using (class)
+    )
     select mine.c, mine.h, mine.class, min(theirs.class) as rival
     from placed as mine join placed as theirs
       on mine.c = theirs.c and mine.h = theirs.h and mine.top != theirs.top

@@ -48,7 +48,8 @@ def check_one_literal(graph: Encoded, constraints: Numbered) -> None:
         with crowded as (select c, h, p from asked_literal join rule using (p) group by all having count(*) > 1),
         valued as (
             select c, h, p, value, unit,
-                   if(datatype = 'quantity' and contains(value, '.'), regexp_replace(value, '\\.?0*$', ''), value) as same
+                   if(datatype = 'quantity' and value similar to '[+-]?\\d*\\.\\d*',
+                      regexp_replace(value, '\\.?0*$', ''), value) as same
             from literal join crowded using (h, p)
         )
         select distinct c, h, p, value,

@@ -35,7 +35,8 @@ SAMPLE = f"""
     create or replace table walked as
     with leaving as (
         select s, a, b as m from step
-        semi join (from role where n <= {MAX_FAN_OUT} and e in (select a from sample)) as few on few.s = step.s and e = a
+        semi join (from role where n <= {MAX_FAN_OUT} and e in (select a from sample)) as few
+        on few.s = step.s and e = a
     )
     select i, own, s as first, m, b, stranger from sample join leaving using (a) where s != own and m != a;
 
@@ -45,7 +46,8 @@ SAMPLE = f"""
         select i, own, first, m, b as goal, true as is_real from walked
         union all select i, own, first, m, stranger, false from walked
     )
-    select own, first, second, count(distinct i) filter (is_real) as hits, count(distinct i) filter (not is_real) as luck
+    select own, first, second, count(distinct i) filter (is_real) as hits,
+           count(distinct i) filter (not is_real) as luck
     from (
         select i, own, first, -1 as second, is_real from goals where m = goal
         union all select i, own, first, s, is_real from goals join step on a = m and b = goal where m != goal
