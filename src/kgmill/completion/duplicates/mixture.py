@@ -15,7 +15,7 @@ from kgmill.graph.adjacency import Floats, Ints
 PRIOR_PAIRS = 30
 """The general weights are worth so many known duplicates."""
 STEPS = 30
-MOST_WEIGHT, MOST_FALL = 4.0, 1.0
+MOST_WEIGHT, MOST_FALL = 4.0, 2.0
 """A weight falls only so far below the general one, or the commonest kind of duplicate would hide every other."""
 
 
