@@ -73,13 +73,20 @@ class Axioms:
                 return True
         return False
 
+    def stated_habit(self, premise: Step, conclusion: str) -> bool | None:
+        """Return whether the settings say that the conclusions of a rule of one step are stored, if they say."""
+        stated = self.stated(conclusion)
+        if not premise.backwards:
+            return stated.stores_subproperties
+        return False if premise.relation == conclusion and stated.one_way else stated.stores_mirror
+
     def allows(self, premise: Step, conclusion: str) -> bool:
         """Return whether the settings leave room for a rule of one step."""
         of_premise, of_conclusion = self.stated(premise.relation), self.stated(conclusion)
         if not premise.backwards:
             return of_premise.subproperty_of is None or conclusion in of_premise.subproperty_of
         if premise.relation == conclusion:
-            return of_premise.symmetric is not False
+            return of_premise.symmetric is not False and not of_premise.acyclic
         if conclusion in (of_premise.inverse or ()) or premise.relation in (of_conclusion.inverse or ()):
             return True
         return of_premise.inverse is None and of_conclusion.inverse is None

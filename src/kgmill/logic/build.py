@@ -10,7 +10,7 @@ from kgmill.logic.reasoner import Check, Reasoner
 from kgmill.logic.settings import LogicSettings
 from kgmill.logic.tables import implied_table
 from kgmill.logic.traits import Traits, traits_table
-from kgmill.runtime.progress import say
+from kgmill.runtime.progress import say, warn
 
 MOST_NAMED = 5
 
@@ -31,8 +31,12 @@ def build_logic(
     for heading, has_trait in HEADINGS.items():
         if found := [names[own.relation] for own in largest_first if has_trait(own)]:
             say(f"{heading}: {_listed(found)}.")
+    for own in largest_first:
+        if "stores_mirror" in own.overridden and not any(rule.kind in ("mirror", "inverse") for rule in own.rules):
+            advice = "Also set `symmetric: true`, or name its `inverse`."
+            warn(f"logic.relations: stores_mirror does nothing for {names[own.relation]}. {advice}")
     for rule in reasoner.implied.too_large:
-        say(f"The {rule.kind} of {names[rule.relation]} has too many paths, so not all that it implies is listed.")
+        warn(f"The {rule.kind} of {names[rule.relation]} has too many paths, so not all that it implies is listed.")
     counts = [f"{count:,} of {names[name]}" for name, count in Counter(facts["relation"].to_pylist()).most_common()]
     say(f"Missing facts that follow by logic: {_listed(counts)}." if counts else "No missing fact follows by logic.")
 

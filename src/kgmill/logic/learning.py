@@ -74,7 +74,7 @@ class _Learner:
             step, name = self._steps[premise], self._ids[conclusion]
             held, cases = self._overlaps.get((premise, conclusion), Overlap()).triples, self._sizes[premise]
             is_declared = (premise, conclusion) in declared
-            stated = self._axioms.stated(name).stores_mirror if step.backwards else None
+            stated = self._axioms.stated_habit(step, name)
             if self._axioms.allows(step, name) and (is_declared or self._is_learnt(premise, conclusion)):
                 is_stored = (not is_declared or evidence.is_habit(held, cases)) if stated is None else stated
                 yield Rule(name, (step,), is_stored, is_declared, held, cases)

@@ -16,6 +16,7 @@ class StatedTraits(Group):
     transitive: bool | None = None
     stores_mirror: bool | None = None
     stores_closure: bool | None = None
+    stores_subproperties: bool | None = None
     chains: bool | None = None
     one_way: bool | None = None
     acyclic: bool | None = None
