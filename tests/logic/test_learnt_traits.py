@@ -108,7 +108,10 @@ def test_a_vaguer_value_is_refused_or_implied_as_the_owners_habit_is():
 
 
 def test_an_entity_that_has_its_value_is_an_exception_to_a_learnt_rule_and_no_gap():
-    towns = {(f"t{n}", "country", "home") for n in range(120)} - {("t100", "country", "home"), ("t101", "country", "home")}  # fmt: skip
+    towns = {(f"t{n}", "country", "home") for n in range(120)} - {
+        ("t100", "country", "home"),
+        ("t101", "country", "home"),
+    }
     disputed = {(f"far{n}", "country", land) for n in range(9) for land in ("north", "south")}
     world = World(tree("in") | towns | disputed | {("t101", "country", "north")})
     assert world.implied == {("t100", "country", "home")}

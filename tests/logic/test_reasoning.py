@@ -41,12 +41,13 @@ def owl_closure(triples, axioms):
     return {tuple(map(str, triple)) for triple in graph}
 
 
+any_relation = st.sampled_from(["p", "q", "r", "unused"])
 axioms = st.sets(
     st.tuples(st.sampled_from("pqr"), st.sampled_from(["symmetric", "transitive"]))
-    | st.tuples(st.sampled_from(["p", "q", "r", "unused"]), st.sampled_from(["inverse", "subproperty"]), st.sampled_from(["p", "q", "r", "unused"])),
+    | st.tuples(any_relation, st.sampled_from(["inverse", "subproperty"]), any_relation),
     min_size=1,
     max_size=4,
-)  # fmt: skip
+)
 
 
 @quick
@@ -79,7 +80,13 @@ def test_shortcuts_and_cycles_are_those_that_networkx_finds(triples, acyclic):
 @given(triples_over("pq"), st.sampled_from(["acyclic", "one_way", "one_tail", "one_head"]))
 def test_implied_facts_break_no_trait_even_together(triples, trait):
     own = {triple for triple in triples if triple[1] == "p"}
-    world = World(own, also=everything("pq"), learn=False, p={"subproperty_of": "q"}, q={"stores_subproperties": True, trait: True})  # fmt: skip
+    world = World(
+        own,
+        also=everything("pq"),
+        learn=False,
+        p={"subproperty_of": "q"},
+        q={"stores_subproperties": True, trait: True},
+    )
     pairs = [triple[::2] for triple in world.implied]
     offers = [triple[::2] for triple in own]
     on_cycles = {pair for pair in offers if nx.has_path(nx.DiGraph(offers), pair[1], pair[0])}
