@@ -18,6 +18,8 @@ VOCABULARY = (ENTITIES, RELATIONS)
 VALIDATED = Path("data/validated.json")
 TRAITS = Path("data/traits.parquet")
 IMPLIED = Path("data/implied.parquet")
+CONSTRAINTS = Path("data/constraints.parquet")
+BREACHES = Path("data/breaches.parquet")
 CHANGES_PASSED = Path("data/changes-passed.json")
 """Its content never changes. A stage that depends on it waits for the gate on what changed, and no label reruns it."""
 SPLIT = Path("data/split")

@@ -12,7 +12,7 @@ from .stage import ClusterSettings, NotifySettings, Stage, read_params
 
 GROUPS = {
     "sources": ("fingerprint",),
-    "graph": ("extract", "subset", "validate", "logic", "changes", "split", "encode", "duplicates"),
+    "graph": ("extract", "subset", "validate", "logic", "constraints", "changes", "split", "encode", "duplicates"),
     "models": ("embed", "negatives", "pkgc", "dram", "fuse"),
     "facts": ("discover", "evaluate", "doubt", "complete", "suspects", "label_free"),
     "gate": ("audit", "report", "release"),

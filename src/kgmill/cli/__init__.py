@@ -17,7 +17,19 @@ if TYPE_CHECKING:
 else:
     Commands = argparse._SubParsersAction
 
-MODULES = ("workspace", "serve", "labels", "predict", "releases", "extract", "audit", "planning", "infer", "causes")
+MODULES = (
+    "workspace",
+    "serve",
+    "labels",
+    "constraints",
+    "predict",
+    "releases",
+    "extract",
+    "audit",
+    "planning",
+    "infer",
+    "causes",
+)
 OUTPUT_OPTIONS = ("out", "html", "plot")
 """An option with one of these names is a path that its command writes."""
 INPUT_OPTIONS = ("sources", "file", "files", "queries", "cases", "network", "links", "kg")
