@@ -17,7 +17,7 @@ def run() -> None:
 STAGE = Stage(
     "pkgc",
     run,
-    deps=(*paths.VOCABULARY, paths.ATTRIBUTES, paths.TRAIN_EXAMPLES, paths.VALID_EXAMPLES),
+    deps=(*paths.VOCABULARY, paths.ATTRIBUTES, paths.TRAIN_EXAMPLES, paths.VALID_EXAMPLES, paths.NEGATIVES / "pairs"),
     params=(PkgcSettings,),
     outs=(paths.PKGC,),
     external=lambda: encoder_folder(load(PkgcSettings).encoder),

@@ -54,8 +54,11 @@ def clubs():
     return World(vocabulary, *np.split(vocabulary.encode(table(triples)), [480, 540]))
 
 
-def write_encoder(folder, family="Bert"):
-    """A random two-layer encoder. Its tokens are the words of `clubs`, and single characters."""
+def write_encoder(folder, family="Bert", labels=None):
+    """A random two-layer encoder. Its tokens are the words of `clubs`, and single characters.
+
+    With `labels`, it has a head with those outputs.
+    """
     import torch
     import transformers
 
@@ -67,7 +70,13 @@ def write_encoder(folder, family="Bert"):
     config = getattr(transformers, f"{family}Config")(vocab_size=len(tokens), initializer_range=0.1, **sizes)
     config.intermediate_size = config.hidden_dim = 64
     torch.manual_seed(0)
-    transformers.AutoModel.from_config(config).save_pretrained(folder)
+    if family == "DebertaV2":  # Version 3's attention, with so few buckets that distances share them.
+        config.update({"relative_attention": True, "pos_att_type": ["p2c", "c2p"], "share_att_key": True})
+        config.update({"position_buckets": 16, "pooler_hidden_size": 32})
+    if labels:
+        config.id2label, config.label2id = dict(enumerate(labels)), {label: i for i, label in enumerate(labels)}
+    kind = transformers.AutoModelForSequenceClassification if labels else transformers.AutoModel
+    kind.from_config(config).save_pretrained(folder)
     return str(folder)
 
 

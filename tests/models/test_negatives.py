@@ -3,7 +3,7 @@ import pytest
 from modelling import FixedScores
 
 from kgmill.graph.queries import KnownAnswers
-from kgmill.models.pkgc.negatives import Examples, draw_examples, hard_classification_set
+from kgmill.models.pkgc.negatives import Examples, draw_examples, draw_pairs, hard_classification_set
 from kgmill.models.pkgc.settings import NegativesSettings
 
 
@@ -26,6 +26,19 @@ def test_the_pools_are_mixed_by_alpha_and_k(k, share, world, last_is_best, tmp_p
     for side in (0, 2):
         seen = set(map(tuple, world.train[:, [1, side]]))
         assert set(map(tuple, examples.negatives[~examples.hard][:, [1, side]])) <= seen
+
+
+def test_a_rival_keeps_the_subject_and_never_follows_by_a_chain():
+    """Each node of a binary tree lies in its parent, and its parent contains it."""
+    inside = np.array([[child, 0, child // 2] for child in range(2, 128)])
+    triples = np.concatenate([inside, inside[:, ::-1] + [0, 1, 0]])
+    first_is_best = FixedScores(np.tile(-np.arange(128), (128, 4, 1)))
+    pairs = draw_pairs(triples, KnownAnswers(triples, 128, 2), first_is_best, seed=0)
+    assert len(pairs.negatives) > 180 and 0.35 < pairs.hard.mean() < 0.55
+    for true, rival in zip(pairs.positives[pairs.positive_of].tolist(), pairs.negatives.tolist(), strict=True):
+        (child, relation, _), (subject, same_relation, other) = (true[::-1], rival[::-1]) if true[1] else (true, rival)
+        assert (subject, same_relation) == (child, relation)
+        assert other not in {child >> steps for steps in range(1, child.bit_length())}
 
 
 def test_a_query_with_no_wrong_answer_gets_no_negative():

@@ -115,7 +115,7 @@ def test_the_loss_weighs_a_negative_by_one_over_k():
     assert float(loss) == pytest.approx(math.log(2) + (math.log(4) + math.log(2)) / 2)
 
 
-@pytest.mark.parametrize("family", ["Bert", "Roberta", "DistilBert"])
+@pytest.mark.parametrize("family", ["Bert", "Roberta", "DistilBert", "DebertaV2"])
 def test_the_shortcuts_leave_the_encoders_output_as_it_was(family, tmp_path):
     from transformers import AutoModel
 

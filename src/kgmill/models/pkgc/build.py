@@ -28,5 +28,6 @@ def build_pkgc(
 
     vocabulary = Vocabulary.load(graph)
     train, valid = Examples.load(negatives / "train", vocabulary), Examples.load(negatives / "valid", vocabulary)
+    pairs = Examples.load(negatives / "pairs", vocabulary) if settings.steps else None
     attributes = read_table(graph / "attributes") if settings.support == "attribute" else None
-    train_pkgc(out, vocabulary, train, settings, valid, attributes, checkpoints)
+    train_pkgc(out, vocabulary, train, settings, valid, attributes, checkpoints, pairs)

@@ -32,7 +32,7 @@ def with_defaults(settings: PkgcSettings, encoder: str, config: Any, n_positives
         )
     defaults: dict[str, Any] = {"encoder": encoder, "prompt": prompt}
     if prompt == "entailment":
-        defaults |= {"frozen_share": 0.5, "learning_rate": 5e-5, "steps": 0}
+        defaults |= {"frozen_share": 0.5, "learning_rate": 3e-5, "steps": 0}
     else:
         steps = int(np.clip(n_positives / POSITIVES_PER_STEP, *STEPS))
         defaults |= {"frozen_share": 0.0, "learning_rate": 2e-4, "steps": steps}

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from kgmill.graph.queries import Integers, KnownAnswers, Queries, as_triples, sample, spans
+from kgmill.graph.queries import Integers, KnownAnswers, Queries, as_triples, both_ways, sample, spans
 from kgmill.graph.tables import PARTS, read_table
 from kgmill.graph.vocabulary import Triples, Vocabulary
 from kgmill.io.files import write_parquet
@@ -23,6 +23,11 @@ POSITIVES = (20_000, 100_000)
 """The bounds of that default."""
 VALIDATION_POSITIVES = 1000
 QUERIES_AT_ONCE = 4096
+PAIRS, RIVALS = 5000, 20
+"""So many true triples get a rival for an entailment model, from so many of the embedding's best other answers."""
+LONGEST_CHAIN, CHAINS_FOLLOWED = 6, 20
+TAILS_PER_HEAD = 1.5
+"""A relation with more distinct tails for each distinct head, such as "contains", says something about its tails."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +70,7 @@ class Examples:
 
 
 def build_negatives(graph: Path, split: Path, embedding_folder: Path, out: Path, settings: NegativesSettings) -> None:
-    """Write PKGC's examples to `out/train` and `out/valid`, and hard classification sets to `out/held_out.parquet`."""
+    """Write PKGC's examples to `train`, `valid` and `pairs` in `out`, and hard held-out sets to `held_out.parquet`."""
     from kgmill.models.embedding.loading import load_embedding  # It imports torch, which `Examples` does not need.
 
     vocabulary, embedding = Vocabulary.load(graph), load_embedding(embedding_folder)
@@ -75,6 +80,7 @@ def build_negatives(graph: Path, split: Path, embedding_folder: Path, out: Path,
     known = KnownAnswers(train, *vocabulary.sizes)
     positives = sample(train, _most_positives(settings, vocabulary.n_entities))
     draw_examples(positives, known, embedding, settings).save(out / "train", vocabulary)
+    draw_pairs(positives, known, embedding, settings.seed).save(out / "pairs", vocabulary)
 
     known = KnownAnswers(np.concatenate([train, valid]), *vocabulary.sizes)
     draw_examples(sample(valid, VALIDATION_POSITIVES), known, embedding, settings).save(out / "valid", vocabulary)
@@ -106,6 +112,44 @@ def draw_examples(positives: Triples, known: KnownAnswers, embedding: Scorer, se
     found = answers >= 0
     negatives = as_triples(queries[found], answers[found], known.n_relations)
     return Examples(positives, negatives, positive_of[found], hard[found])
+
+
+def subject_is_tail(triples: Triples, n_relations: int) -> Flags:
+    """Return, for each relation, whether its triples say something about their tails rather than their heads."""
+    heads, tails = (np.unique(triples[:, [1, end]], axis=0)[:, 0] for end in (0, 2))
+    return np.bincount(tails, minlength=n_relations) > TAILS_PER_HEAD * np.bincount(heads, minlength=n_relations)
+
+
+def draw_pairs(positives: Triples, known: KnownAnswers, embedding: Scorer, seed: int) -> Examples:
+    """Give some true triples one rival each: what might be said of the same subject if the true answer were absent.
+
+    Half are among the embedding's best other answers. The rest are drawn by how often they are answers, so that
+    being common tells nothing. A rival that a chain of the same relation leads to is dropped, as it may well be true.
+    """
+    rng, n_relations = np.random.default_rng(seed), known.n_relations
+    about_tail = subject_is_tail(positives, n_relations)
+    positives = rng.permutation(positives)[:PAIRS]
+    rows = np.arange(len(positives))
+    queries = both_ways(positives, n_relations)[rows + len(positives) * about_tail[positives[:, 1]], :2]
+    answers = wrong_answers(queries, known, "frequent", rng)
+    hard = (rows % 2 == 0) | (answers < 0)
+    answers[hard] = _hard_answers(queries[hard], known, embedding, RIVALS, rng)
+    kept = np.flatnonzero((answers >= 0) & ~_follows(queries, answers, known))
+    return Examples(positives, as_triples(queries[kept], answers[kept], n_relations), kept, hard[kept])
+
+
+def _follows(queries: Queries, answers: Integers, known: KnownAnswers) -> Flags:
+    """Return whether a short chain of each query's own relation leads from its entity to the answer."""
+    follows = np.zeros(len(queries), np.bool_)
+    owners, reached = np.arange(len(queries)), queries[:, 0]
+    for _ in range(LONGEST_CHAIN):
+        origins, reached = known.of(np.column_stack([reached, queries[owners, 1]]))
+        owners = owners[origins]
+        follows[owners[reached == answers[owners]]] = True
+        # Only a few chains of each query go on, or a dense relation would fill the memory.
+        go_on = np.arange(len(owners)) - np.searchsorted(owners, owners) < CHAINS_FOLLOWED
+        owners, reached = owners[go_on], reached[go_on]
+    return follows
 
 
 def _hard_answers(

@@ -39,14 +39,13 @@ class Network(nn.Module):
 
 
 class EntailmentNetwork(nn.Module):
-    """Gives each pair log P(entailment) − log P(contradiction), with a scale and a shift that training may move."""
+    """Gives each pair log P(entailment) − log P(contradiction)."""
 
     def __init__(self, encoder: Any, separator: int, settings: PkgcSettings) -> None:
         super().__init__()
         labels = entailment_labels(encoder.config)
         assert labels, "The settings ask for this network only if the encoder has the head."
         self.encoder, self._separator, self._labels = encoder, separator, labels
-        self.scale, self.shift = nn.Parameter(torch.ones(1)), nn.Parameter(torch.zeros(1))
         encoder.get_input_embeddings().requires_grad_(False)
         _trim(encoder.base_model, settings)
 
@@ -58,7 +57,7 @@ class EntailmentNetwork(nn.Module):
             inputs["token_type_ids"] = (is_separator.cumsum(dim=1) - is_separator).clamp(max=1)
         logits: Tensor = self.encoder(**inputs).logits.float()
         entailment, contradiction = self._labels
-        return (logits[:, entailment] - logits[:, contradiction]) * self.scale + self.shift
+        return logits[:, entailment] - logits[:, contradiction]
 
 
 def _trim(encoder: Any, settings: PkgcSettings) -> None:

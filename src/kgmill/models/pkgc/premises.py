@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from kgmill.graph.vocabulary import Triples, Vocabulary
 from kgmill.models.evaluation import Flags
+from kgmill.models.pkgc.negatives import subject_is_tail
 from kgmill.models.pkgc.prompts import NAMELESS, Tokens, support_rows
 from kgmill.models.pkgc.settings import ENGLISH_ENTAILMENT, PkgcSettings
 from kgmill.models.pkgc.templates import PREPOSITION, Template, templates
@@ -21,8 +22,6 @@ from kgmill.models.text.language import is_in_another_script
 from kgmill.models.text.pretrained import tokenize
 from kgmill.models.text.vectors import text_labels
 
-TAILS_PER_HEAD = 1.5
-"""A relation with more distinct tails for each distinct head, such as "contains", says something about its tails."""
 LONGEST_NAME = 200
 """The most characters of a name that are read."""
 
@@ -43,12 +42,6 @@ def hypotheses(
     about_tail = subject_is_tail(triples, vocabulary.n_relations).tolist()
     pairs = zip(templates(vocabulary, overrides), about_tail, strict=True)
     return [Hypothesis(_wording(template, flag, english), flag) for template, flag in pairs]
-
-
-def subject_is_tail(triples: Triples, n_relations: int) -> Flags:
-    """Return, for each relation, whether its triples say something about their tails rather than their heads."""
-    heads, tails = (np.unique(triples[:, [1, end]], axis=0)[:, 0] for end in (0, 2))
-    return np.bincount(tails, minlength=n_relations) > TAILS_PER_HEAD * np.bincount(heads, minlength=n_relations)
 
 
 def _wording(template: Template, about_tail: bool, english: bool) -> str:

@@ -52,13 +52,13 @@ class PkgcSettings(Section):
     support_tokens: int = Field(24, ge=1, le=256)
     """The most tokens of each entity's definition or attribute."""
     steps: int | None = Field(None, ge=0)
-    """The most training steps. Null follows the graph's size. Validation can stop training sooner."""
+    """The most training steps. Null is 0 for `entailment`, and otherwise follows the graph's size, up to 1,500."""
     patience: int = Field(2, ge=1)
     """Validation checks in a row without a gain, after which training stops."""
     batch_size: int = Field(32, ge=2, le=65536)
     """Triples per step, true and false, over all processes."""
     learning_rate: float | None = Field(None, gt=0)
-    """The encoder's highest step size. Null is 5e-5 for `entailment`, or 2e-4. A large encoder needs far less."""
+    """The encoder's highest step size. Null is 3e-5 for `entailment`, or 2e-4. A large encoder needs far less."""
     prompt_learning_rate: float = Field(2e-3, gt=0)
     """The highest step size of the soft tokens and the output layer."""
     dropout: bool = False

@@ -20,6 +20,7 @@ from kgmill.models.pkgc.defaults import chosen_encoder, with_defaults
 from kgmill.models.pkgc.model import AnyNetwork, AnyPrompter, Pkgc, assemble, save_pkgc, score_prompts
 from kgmill.models.pkgc.negatives import Examples
 from kgmill.models.pkgc.network import weighted_loss
+from kgmill.models.pkgc.pairs import PairLoss
 from kgmill.models.pkgc.premises import hypotheses
 from kgmill.models.pkgc.prompts import Tokens, support_sentences
 from kgmill.models.pkgc.settings import PkgcSettings
@@ -49,6 +50,7 @@ class Job:
     valid: Examples | None
     settings: PkgcSettings
     checkpoints: Path | None
+    pairs: Examples
 
 
 def train_pkgc(
@@ -59,10 +61,11 @@ def train_pkgc(
     valid: Examples | None = None,
     attributes: pa.Table | None = None,
     checkpoints: Path | None = None,
+    pairs: Examples | None = None,
 ) -> Pkgc:
-    """Train a model and save it in `folder`."""
+    """Train a model and save it in `folder`. An entailment model learns from `pairs`, if they are given."""
     support = support_sentences(vocabulary, attributes, settings.support)
-    job = Job(folder, vocabulary, support, train, valid, settings, checkpoints)
+    job = Job(folder, vocabulary, support, train, valid, settings, checkpoints, pairs or train)
     if settings.processes == 1:
         _train(job)
     else:
@@ -99,6 +102,8 @@ def _train(job: Job) -> None:
     wordings = []
     if settings.prompt == "entailment":
         wordings = hypotheses(job.vocabulary, job.train.positives, settings.templates, english)
+        if not len(job.pairs.negatives):
+            settings = settings.model_copy(update={"steps": 0})
     network, prompter = assemble(tokenizer, encoder, job.vocabulary, job.support, settings, wordings)
     curve = _tune(job, settings, network, prompter, accelerator) if settings.steps else []
     if accelerator.is_main_process:
@@ -125,16 +130,22 @@ def _tune(
     )
     synchronised = accelerator.prepare(network)
     own_share = slice(accelerator.process_index, None, accelerator.num_processes)
+    reads = settings.prompt == "entailment"
     stream = BatchStream(job.train, prompter, settings)
+
+    def triple_loss(model: torch.nn.Module, step: int) -> torch.Tensor:
+        prompts, correct = stream.batch(step)
+        with autocast():
+            logits = model(*pad(prompts[own_share]))
+        loss = weighted_loss(logits, torch.tensor(correct[own_share], device=device()), job.train.per_positive)
+        return loss / settings.batch_size
+
+    step_loss = PairLoss(job.pairs, network, prompter, settings, own_share) if reads else triple_loss
 
     def train_round(number: int, rng: np.random.Generator) -> None:
         network.train(settings.dropout)
         for step in track(range(rounds[number].start, rounds[number].stop), "pkgc, steps of this round"):
-            prompts, correct = stream.batch(step)
-            with autocast():
-                logits = synchronised(*pad(prompts[own_share]))
-            loss = weighted_loss(logits, torch.tensor(correct[own_share], device=device()), job.train.per_positive)
-            accelerator.backward(loss * accelerator.num_processes / settings.batch_size)
+            accelerator.backward(step_loss(synchronised, step) * accelerator.num_processes)
             set_rates(optimiser, step, steps)
             optimiser.step()
             optimiser.zero_grad()
@@ -151,7 +162,8 @@ def _tune(
 
     is_main = accelerator.is_main_process
     schedule = Schedule(settings.section, len(rounds), settings.seed, settings.patience, job.checkpoints, is_main)
-    validate = partial(log_likelihood, job.valid) if job.valid and len(job.valid.positives) else None
+    # Validation counts every unknown triple as false, which is what an entailment model must not learn.
+    validate = partial(log_likelihood, job.valid) if job.valid and len(job.valid.positives) and not reads else None
     history = schedule.run(weights, optimiser_state, train_round, validate)
     return validation_curve(rounds, history, "step", "log_likelihood")
 
