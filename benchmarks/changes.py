@@ -45,8 +45,9 @@ SETTINGS = AuditSettings.parse({"estimate": {"design": None}}, "the benchmark")
 class Nights:
     """An audit's folder, whose graph is a fixed table of triples less some and plus others."""
 
-    def __init__(self, folder, graph, table, is_true, seed):
+    def __init__(self, folder, graph, table, is_true, seed, constraints):
         self.folder, self.table, self.is_true, self.labels = folder, table, is_true, 0
+        self.breaches = None if constraints else as_table([])
         for name in ("labels", "audits", "sheets", "baseline"):
             shutil.rmtree(folder / name, ignore_errors=True)
         places = {name: folder / name for name in ("labels", "audits", "sheets", "baseline")}
@@ -63,15 +64,18 @@ class Nights:
         rows = pa.concat_tables([kept.append_column("sources", sources), further])
         pq.write_table(rows, self.paths.graph / "triples/0.parquet")
 
+    def run(self, accept="nothing"):
+        return gate_changes(self.paths, SETTINGS, self.folder, accept, self.breaches)
+
     def gate(self):
         """Run the gate, label while it asks, and return whether it held the night at first and its last outcome."""
-        outcome = gate_changes(self.paths, SETTINGS, self.folder)
+        outcome = self.run()
         if outcome.verdict != "needs_labels":
             return False, outcome.verdict
         with auditing(self.paths, SETTINGS) as auditor:
             self.labels += self._label(auditor.oracle.store, lambda: change_work(auditor.changes))
             verdict = auditor.changes.verdict()
-        return True, gate_changes(self.paths, SETTINGS, self.folder).verdict if verdict == "pass" else verdict
+        return True, self.run().verdict if verdict == "pass" else verdict
 
     def audit(self):
         """Label for the whole graph's gate until it passes, and return the number of labels."""
@@ -98,10 +102,10 @@ def extracted(name, folder):
     return folder / name
 
 
-def try_fault(folder, path, table, graph, fault, seed):
+def try_fault(folder, path, table, graph, fault, seed, constraints):
     """Return whether the fault was held, whether it was blocked, and the labels of the night that blocked it."""
     random_state = random.Random(f"{fault.__name__} {seed}")
-    nights = Nights(folder, path, table, graph.triples.__contains__, seed)
+    nights = Nights(folder, path, table, graph.triples.__contains__, seed, constraints)
     steps = graph.plan(fault, random_state)
     (folder / "changes.parquet").unlink(missing_ok=True)
     nights.set_graph(*next(steps))
@@ -128,7 +132,7 @@ def faults(arguments, folder):
         graph = Graph(as_triples(table), dict(zip(*entities.values(), strict=True)))
         for title, fault in FAULTS.items():
             for seed in range(*arguments.seeds):
-                result = try_fault(folder, path, table, graph, fault, seed)
+                result = try_fault(folder, path, table, graph, fault, seed, arguments.constraints)
                 results[title][name].append(result)
                 if not result[1]:
                     print(f"not blocked: {title} on {name}, seed {seed}, held: {result[0]}", file=sys.stderr)
@@ -143,14 +147,16 @@ def faults(arguments, folder):
     print_table(["Fault", *names, "Held", "Blocked", "Median labels", "Most"], map(row, FAULTS))
 
 
-def replay_history(name, seed, in_campaigns, folder):
+def replay_history(name, seed, arguments, folder):
     """Each head's edits arrive together on one night. A blocked night is accepted, as its owner would."""
     old, new = (set(read_rows(DATA / "history" / HISTORIES[name] / f"{part}.tsv.gz")) for part in ("old", "new"))
     heads = sorted({head for head, _, _ in old ^ new})
-    if not in_campaigns:
+    if not arguments.campaigns:
         random.Random(seed).shuffle(heads)
     night_of = {head: place * NIGHTS // len(heads) for place, head in enumerate(heads)}
-    nights = Nights(folder, extracted(name, folder), as_table(old | new), (old | new).__contains__, seed)
+    nights = Nights(
+        folder, extracted(name, folder), as_table(old | new), (old | new).__contains__, seed, arguments.constraints
+    )
     (folder / "changes.parquet").unlink(missing_ok=True)
     nights.set_graph(new - old, {})
     nights.audit()
@@ -162,7 +168,7 @@ def replay_history(name, seed, in_campaigns, folder):
         held += was_held
         if verdict != "pass":
             blocked += 1
-            print(name, night, gate_changes(nights.paths, SETTINGS, folder, "everything").summary, file=sys.stderr)
+            print(name, night, nights.run("everything").summary, file=sys.stderr)
         for_the_graph += nights.audit()
         nights.pass_night()
     percent = 100 * len(old ^ new) / len(old)
@@ -173,7 +179,7 @@ def replay_history(name, seed, in_campaigns, folder):
 def replay(arguments, folder):
     header = ["Graph", "Seed", "Changed", "Nights held", "Labels", "For each 1%", "With the graph's gate", "Blocked"]
     runs = [(name, seed) for name in arguments.graphs or HISTORIES for seed in range(*arguments.seeds)]
-    print_table(header, (replay_history(name, seed, arguments.campaigns, folder) for name, seed in runs))
+    print_table(header, (replay_history(name, seed, arguments, folder) for name, seed in runs))
 
 
 def capitals(_, folder):
@@ -244,6 +250,9 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int, nargs=2, default=(100, 101), help="the first, and the one after the last")
     parser.add_argument("--graphs", nargs="+")
     parser.add_argument("--campaigns", action="store_true", help="edit the heads in the order of their ids")
+    parser.add_argument(
+        "--no-constraints", dest="constraints", action="store_false", help="quicker, with one signal less"
+    )
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         globals()[given.what](given, Path(scratch))

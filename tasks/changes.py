@@ -9,7 +9,7 @@ from kgmill.errors import AwaitingLabelsError, BlockedError
 from kgmill.io.files import write_json
 from kgmill.runtime.progress import say
 
-from . import paths
+from . import constraints, paths
 from .audit import audit_paths
 from .stage import Stage, is_experiment, load
 
@@ -51,17 +51,20 @@ def note_pass() -> None:
     """Make the workspace's graph the one that later runs are compared with."""
     from kgmill.audit.change_gate import move_baseline
 
-    move_baseline(audit_paths(), paths.CHANGES)
+    move_baseline(audit_paths(), paths.CHANGES, filter(Path.exists, (paths.CONSTRAINTS, paths.BREACHES)))
 
 
 def _require_a_pass() -> None:
     from kgmill.audit.change_gate import Accept, gate_changes
+    from kgmill.audit.changes.baseline import content_hash
 
     shutil.rmtree(paths.CHANGES, ignore_errors=True)
-    last_pass()
+    before = last_pass()
+    has_changed = before and content_hash(before) != content_hash(paths.GRAPH)
+    breaches = constraints.gate(before) if before and has_changed else None
     accept: Accept = "removals" if os.environ.get(ACCEPT_DRIFT) else "nothing"
     accept = "everything" if os.environ.get(ACCEPT_CHANGES) else accept
-    outcome = gate_changes(audit_paths(), load(AuditSettings), paths.CHANGES, accept)
+    outcome = gate_changes(audit_paths(), load(AuditSettings), paths.CHANGES, accept, breaches)
     outcome.save(paths.CHANGES)
     if outcome.verdict != "pass":
         stop = AwaitingLabelsError if outcome.verdict == "needs_labels" else BlockedError
@@ -70,4 +73,10 @@ def _require_a_pass() -> None:
 
 
 # It always runs, since its verdict rests on the baseline and the labels, and must never come from the cache.
-STAGE = Stage("changes", run, deps=(paths.GRAPH, paths.VALIDATED), outs=(paths.CHANGES_PASSED,), always=True)
+STAGE = Stage(
+    "changes",
+    run,
+    deps=(paths.GRAPH, paths.VALIDATED, paths.CONSTRAINTS, paths.BREACHES),
+    outs=(paths.CHANGES_PASSED,),
+    always=True,
+)

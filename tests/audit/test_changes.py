@@ -45,10 +45,12 @@ class Owner(Bench):
     def release(self):
         move_baseline(self.paths, self.root)
 
-    def gate(self, triples=None, /, accept="nothing", breaches=None, **tables):
+    def gate(self, triples=None, /, accept="nothing", breaches=(), **tables):
         if triples is not None:
             self.set_graph(triples, **tables)
-        return gate_changes(self.paths, self.parsed, self.root, accept, breaches and (lambda _: as_table(breaches)))
+        return gate_changes(
+            self.paths, self.parsed, self.root, accept, None if breaches is None else as_table(breaches)
+        )
 
     def answer(self, triples):
         for answer in ("correct", "wrong"):
@@ -165,10 +167,13 @@ def test_growth_that_is_spread_evenly_is_checked_as_one_slice(owner):
     assert (outcome.verdict, names(outcome)) == ("pass", ["added in graph triples"])
 
 
-def test_breaches_are_picked_out_from_sound_additions(owner):
-    second = [(f"country{n}", "capital", "city99") for n in range(12)]
-    assert not owner.gate(WORLD + second).slices
-    assert names(owner.gate(WORLD + second, breaches=second)) == ["breaching in relation capital"]
+def test_breaches_of_learnt_constraints_add_up_and_are_picked_out_from_sound_additions(owner):
+    second_homes = [(f"person{n}", "home", f"city{(n + 1) % 40}") for n in range(32)]
+    sound = [(f"visitor{n}", "job", "job0") for n in range(10)]
+    assert not owner.gate(WORLD + second_homes[:4], breaches=None).slices
+    owner.release()
+    outcome = owner.gate(WORLD + second_homes + sound, breaches=None)
+    assert "`home`: 32 triples that break a constraint were added to 604 over several runs" in outcome.summary
 
 
 def test_small_changes_add_up_and_undoing_them_is_no_change(owner):

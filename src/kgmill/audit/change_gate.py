@@ -1,6 +1,7 @@
 """The gate on what changed, from start to finish, and moving its baseline once the graph has passed."""
 
-from collections.abc import Callable
+import shutil
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
@@ -12,7 +13,14 @@ from kgmill.audit.change_outcome import CHANGES, ChangeCheck, ChangeOutcome, Sli
 from kgmill.audit.changes import wording
 from kgmill.audit.changes.attempts import SliceHistory
 from kgmill.audit.changes.baseline import UNCHECKED, Baseline, content_hash, copy_graph, replace_baseline
-from kgmill.audit.changes.difference import find_changes, mark_breaches, no_changes, write_changes, write_unchecked
+from kgmill.audit.changes.difference import (
+    count_additions,
+    find_changes,
+    mark_breaches,
+    no_changes,
+    write_changes,
+    write_unchecked,
+)
 from kgmill.audit.changes.samples import ChangeSamples, SliceSample
 from kgmill.audit.changes.slices import choose_slices
 from kgmill.audit.findings import change_work
@@ -31,8 +39,6 @@ MEMORY = "2500MB"
 """DuckDB spills to the disk beyond this."""
 
 Accept = Literal["nothing", "removals", "everything"]
-FindBreaches = Callable[[Path], pa.Table]
-"""A function from the baseline's graph folder to today's triples that break a constraint."""
 
 
 def gate_changes(
@@ -40,12 +46,13 @@ def gate_changes(
     settings: AuditSettings,
     out: Path,
     accept: Accept = "nothing",
-    find_breaches: FindBreaches | None = None,
+    breaches: pa.Table | None = None,
 ) -> ChangeOutcome:
     """Compare the graph with the last pass, and decide the slices that are due on the labels so far.
 
     It writes the list of changes into `out`, and a sheet if labels are wanted. The slices that `accept` names are let
-    through, and stay so while they are the same.
+    through, and stay so while they are the same. `breaches` are the triples that newly break a constraint. If they are
+    not given, the constraints are those that can be learnt from the last pass.
     """
     baseline = Baseline.load(paths.baseline) if paths.baseline else None
     content = content_hash(paths.graph)
@@ -54,9 +61,10 @@ def gate_changes(
         summary = _why_nothing_is_compared(paths, settings, baseline)
         return ChangeOutcome(baseline=None, content=content, verdict="pass", summary=summary)
 
-    breaches = find_breaches(baseline.graph) if find_breaches else None
     with database(MEMORY) as db:
         find_changes(db, paths.graph, baseline.graph, settings.changes.ignore)
+        if breaches is None and count_additions(db):
+            breaches = _breaches_of_learnt_constraints(paths.graph, baseline.graph)
         if breaches:
             mark_breaches(db, breaches)
         history = SliceHistory(db, Ledger(paths.audits), baseline.id)
@@ -74,8 +82,11 @@ def gate_changes(
     return ChangeOutcome(**check.model_dump(), next_step=step, sheet=str(sheet) if sheet else None)
 
 
-def move_baseline(paths: AuditPaths, changes: Path) -> None:
-    """Make the graph the baseline, now that it has passed. `changes` is the folder that `gate_changes` wrote into."""
+def move_baseline(paths: AuditPaths, changes: Path, beside: Iterable[Path] = ()) -> None:
+    """Make the graph the baseline, now that it has passed, and keep a copy of the files `beside` with it.
+
+    `changes` is the folder that `gate_changes` wrote into.
+    """
     assert paths.baseline
     baseline = Baseline.load(paths.baseline)
     if baseline and baseline.content == content_hash(paths.graph):
@@ -83,11 +94,20 @@ def move_baseline(paths: AuditPaths, changes: Path) -> None:
 
     def write(folder: Path) -> None:
         copy_graph(paths.graph, folder)
+        for file in beside:
+            shutil.copyfile(file, folder / file.name)
         if (changes / CHANGES).exists():
             with database(MEMORY) as db:
                 write_unchecked(db, changes / CHANGES, folder / UNCHECKED)
 
     replace_baseline(paths.baseline, write)
+
+
+def _breaches_of_learnt_constraints(graph: Path, last_pass: Path) -> pa.Table:
+    from kgmill.logic.constraints.gate import new_breaches
+    from kgmill.logic.constraints.settings import ConstraintSettings
+
+    return new_breaches(graph, last_pass, ConstraintSettings())
 
 
 def _why_nothing_is_compared(paths: AuditPaths, settings: AuditSettings, baseline: Baseline | None) -> str:

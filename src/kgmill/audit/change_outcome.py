@@ -13,7 +13,7 @@ OUTCOME = "outcome.json"
 OUTCOME_FORMAT = RecordFormat("the outcome of the gate on what changed")
 CHANGES = "changes.parquet"
 """Every change that had not been checked before this run, with the slice that it was checked in, if any."""
-CHANGE_COLUMNS = ["head", "relation", "tail", "change", "before", "literal", "recent", "sources", "slice"]
+CHANGE_COLUMNS = ["head", "relation", "tail", "change", "before", "literal", "recent", "breaches", "sources", "slice"]
 
 Kind = Literal["replaced", "moved", "breaching", "added", "removed"]
 Scope = Literal["source", "type", "relation", "field", "graph"]

@@ -29,6 +29,10 @@ _RESPELT = """
         if(r.turned, coalesce(h.new, head), coalesce(t.new, tail)) as tail, sources
     from stored_triples left join respelt h on h.old = head left join respelt r on r.old = relation
     left join respelt t on t.old = tail;
+
+    create or replace view passed_attributes as
+    select coalesce(e.new, entity) as entity, coalesce(a.new, attribute) as attribute, value
+    from stored_attributes left join respelt e on e.old = entity left join respelt a on a.old = attribute;
 """
 """The first release of kgmill spelt some ids differently, and that is no change in the source."""
 
@@ -97,7 +101,7 @@ _CHANGES = """
         from pairs join difference on difference.rowid = before_id
     )
     select head, relation, tail, coalesce(change, if(came, 'added', 'removed')) as change, before, literal, recent,
-        sources, coalesce(weight, 1) as weight, false as breaches, null::varchar as slice
+        sources, coalesce(weight, 1) as weight, coalesce(breaches, false) as breaches, null::varchar as slice
     from difference left join described on described.id = difference.rowid
     where difference.rowid not in (select before_id from pairs);
     drop table difference;
@@ -111,14 +115,14 @@ _STILL_UNCHECKED = """
         select waiting.* from waiting left join growth using (relation) where change = 'removed'
         qualify row_number() over (partition by relation order by recent, head, tail) > coalesce(gained, 0)
     )
-    select head, relation, tail, literal, true as came, sources from waiting where change != 'removed'
-    union all select distinct before.head, before.relation, before.tail, literal, false, null from waiting
+    select head, relation, tail, literal, true as came, sources, breaches from waiting where change != 'removed'
+    union all select distinct before.head, before.relation, before.tail, literal, false, null, false from waiting
     where before is not null
-    union all select head, relation, tail, literal, false, sources from losses
+    union all select head, relation, tail, literal, false, sources, false from losses
     order by all
 """
 _NOTHING_UNCHECKED = """
-    create table unchecked (head text, relation text, tail text, literal bool, came bool, sources text[])
+    create table unchecked (head text, relation text, tail text, literal bool, came bool, sources text[], breaches bool)
 """
 
 
@@ -129,7 +133,8 @@ def find_changes(db: Connection, graph: Path, baseline: Path, ignored: Collectio
         parquet(db, baseline / table).create_view(f"passed_{table}")
     if len(renamed := read_table(graph / RENAMED)):
         db.register("renamed", renamed)
-        parquet(db, baseline / "triples").create_view("stored_triples")
+        for table in ("triples", "attributes"):
+            parquet(db, baseline / table).create_view(f"stored_{table}")
         db.execute(_RESPELT)
     if (baseline / UNCHECKED).exists():
         parquet(db, baseline / UNCHECKED).create_view("unchecked")
@@ -138,6 +143,12 @@ def find_changes(db: Connection, graph: Path, baseline: Path, ignored: Collectio
     db.register("ignored", pa.table({"id": pa.array(list(ignored), pa.string())}))
     db.execute(_DIFFERENCE)
     db.execute(_CHANGES)
+
+
+def count_additions(db: Connection) -> int:
+    """Return how many facts were added since the last pass, without moving or replacing any."""
+    [(count,)] = db.sql("select count(*) from changes where change = 'added' and recent").fetchall()
+    return int(count)
 
 
 def mark_breaches(db: Connection, breaches: pa.Table) -> None:
@@ -159,8 +170,9 @@ def write_changes(db: Connection, path: Path) -> None:
 def no_changes() -> pa.Table:
     """Return what `write_changes` would write if nothing had changed."""
     text = pa.string()
-    types = [text, text, text, text, pa.struct(dict.fromkeys(TRIPLE, text)), pa.bool_(), pa.bool_(), pa.list_(text)]
-    return pa.schema(zip(CHANGE_COLUMNS, [*types, text], strict=True)).empty_table()
+    types = {"before": pa.struct(dict.fromkeys(TRIPLE, text)), "sources": pa.list_(text)}
+    types |= dict.fromkeys(["literal", "recent", "breaches"], pa.bool_())
+    return pa.schema([(name, types.get(name, text)) for name in CHANGE_COLUMNS]).empty_table()
 
 
 def write_unchecked(db: Connection, changes: Path, out: Path) -> None:

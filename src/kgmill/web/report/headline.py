@@ -59,6 +59,9 @@ def headline(end: RunEnd) -> Headline:
     if end.exit_code == Exit.BLOCKED and end.stage == "release":
         error = (end.error or "").removesuffix(ACCEPT_DRIFT_ADVICE)
         return Headline("bad", "Release blocked: the graph has drifted", ACCEPT_DRIFT_ADVICE, error)
+    if end.exit_code == Exit.BLOCKED and end.stage == "changes":
+        step = f"Repair the source or let the breaches through as it says above, and {RUN_AGAIN}"
+        return Headline("bad", "Release blocked: a declared constraint is newly broken", step, end.error)
     if end.exit_code == Exit.BLOCKED:
         step = f"Repair the source or change the check in `params.yaml`, and {RUN_AGAIN}"
         return Headline("bad", "Release blocked: the graph failed validation", step, end.error)
