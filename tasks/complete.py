@@ -1,10 +1,11 @@
 """Write the candidates: what `discover` found, in the order that the verdicts so far suggest. This takes seconds."""
 
 from kgmill.io.files import write_parquet
+from kgmill.logic.constraints.settings import ConstraintSettings
 from kgmill.runtime.progress import say
 
 from . import paths
-from .stage import Stage, is_experiment
+from .stage import Stage, is_experiment, load
 
 
 def run() -> None:
@@ -18,9 +19,11 @@ def run() -> None:
     from kgmill.learning import candidates
     from kgmill.learning.edits import learn_from_edits
     from kgmill.learning.weak import with_model_verdicts
+    from kgmill.logic.forbidden import without_stated_breaches
 
     found, store = read_candidates(paths.DISCOVERY, denied_triples(paths.GRAPH)), LabelStore(paths.LABELS)
     found = new_under_every_id(found, paths.GRAPH, read_table(paths.DUPLICATES), judged_pairs(store))
+    found = without_stated_breaches(found, paths.GRAPH, load(ConstraintSettings))
     queue = candidates.candidate_queue(found)
     memory = paths.PAST_QUEUES / "candidates"
     queue = learn_from_edits(queue, memory, paths.TRIPLES, "added", not is_experiment(), _released_additions())
@@ -53,7 +56,8 @@ def _released_additions() -> set[tuple[str, str, str]]:
 STAGE = Stage(
     "complete",
     run,
-    deps=(paths.DISCOVERY, paths.DOUBTS, paths.DUPLICATES, paths.TRIPLES, paths.GRAPH / "denied"),
+    deps=(paths.DISCOVERY, paths.DOUBTS, paths.DUPLICATES, paths.GRAPH),
+    params=(ConstraintSettings,),
     outs=(paths.CANDIDATES, paths.CANDIDATE_QUEUE),
     # DVC hashes dependencies after a run, and would miss a label stored during it.
     external=lambda: [str(paths.LABELS)],

@@ -3,6 +3,7 @@
 from functools import partial
 
 from kgmill.completion.settings import CompleteSettings
+from kgmill.logic.constraints.settings import ConstraintSettings
 from kgmill.logic.settings import LogicSettings
 
 from . import paths
@@ -19,14 +20,19 @@ def run() -> None:
 
     scope = partial(Scope.of, load(CompleteSettings))
     build_logic(
-        paths.GRAPH, load(LogicSettings), lambda vocabulary: scope(vocabulary).contains, paths.TRAITS, paths.IMPLIED
+        paths.GRAPH,
+        load(LogicSettings),
+        load(ConstraintSettings),
+        lambda vocabulary: scope(vocabulary).contains,
+        paths.TRAITS,
+        paths.IMPLIED,
     )
 
 
 STAGE = Stage(
     "logic",
     run,
-    deps=(*paths.VOCABULARY, *REASONER_INPUTS, paths.VALIDATED),
-    params=(LogicSettings, CompleteSettings),
+    deps=(paths.GRAPH, paths.VALIDATED),
+    params=(LogicSettings, ConstraintSettings, CompleteSettings),
     outs=(paths.TRAITS, paths.IMPLIED),
 )

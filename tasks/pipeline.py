@@ -34,7 +34,10 @@ def stages() -> list[Stage]:
 
 def sections() -> dict[str, type[Section]]:
     """Return every section of `params.yaml`, in the order of the stages."""
-    found = [section for declared in stages() for section in declared.params]
+    # A stage may also read a later stage's section, which keeps its own place.
+    placed = [(section, declared.name) for declared in stages() for section in declared.params]
+    placed.sort(key=lambda each: NAMES.index(each[0].section if each[0].section in NAMES else each[1]))
+    found = [section for section, _ in placed]
     found += [ClusterSettings, NotifySettings]
     return {section.section: section for section in found}
 

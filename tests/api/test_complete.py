@@ -47,8 +47,11 @@ def result(settings):
 
 def test_the_best_candidates_are_the_missing_facts(result):
     assert {"head", "relation", "tail", "score", "reason"} <= set(result.candidates.column_names)
-    best = result.candidates.select(["head", "relation", "tail"]).slice(0, 40).to_pylist()
-    assert sum(triple in MISSING for triple in best) >= 36
+    best = result.candidates.select(["head", "relation", "tail"]).slice(0, 10).to_pylist()
+    implied = result.implied.select(["head", "relation", "tail"]).to_pylist()
+    assert len(implied) == 51 and all(triple in MISSING for triple in implied)
+    # The other nine missing triples are three memberships and three pairs, each of which is proposed once.
+    assert sum(triple in MISSING for triple in best) >= 5
     assert len(result.suspects) == len(KNOWN)
     assert result.candidates["reason"][0].as_py() in repr(result)
 
@@ -63,6 +66,7 @@ def test_the_stages_give_the_same_results(result, settings, tmp_path):
             if stage != "evaluate":
                 run_stage(stage)
     assert read_table(tmp_path / paths.CANDIDATES).equals(result.candidates)
+    assert read_table(tmp_path / paths.IMPLIED).equals(result.implied)
     assert read_table(tmp_path / paths.SUSPECTS).equals(result.suspects)
     assert kgmill.Workspace(tmp_path).predictor().predict("P0", "knows", "?") == result.predict("P0", "knows", "?")
 

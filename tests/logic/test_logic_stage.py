@@ -2,10 +2,15 @@
 
 import pyarrow.parquet as pq
 from graphs import triples_of
-from reasoning import World, pairs, tree
+from reasoning import World, as_table, pairs, tree
 from towns import build, run
 
 from kgmill.graph.tables import TRIPLE
+from kgmill.graph.vocabulary import Vocabulary
+from kgmill.logic.constraints.settings import ConstraintSettings
+from kgmill.logic.forbidden import without_stated_breaches
+from kgmill.logic.reasoner import Reasoner, Refusal
+from kgmill.logic.settings import LogicSettings
 from kgmill.logic.traits import read_traits
 from kgmill.tasks import paths
 
@@ -47,3 +52,23 @@ def test_a_habit_without_its_trait_gets_a_warning(tmp_path, capsys):
     build(tmp_path, [("a", "r", "a")], stages=["logic"], logic={"relations": {"r": {"stores_mirror": True}}})
     assert "stores_mirror does nothing for r" in capsys.readouterr().err
     assert not triples_of(tmp_path / paths.IMPLIED)
+
+
+def test_a_breach_of_the_schema_or_the_settings_is_neither_implied_nor_proposed(tmp_path):
+    triples = [("ann", "knows", "bob"), ("bob", "knows", "cy"), ("robot", "knows", "ann"), ("ann", "hates", "cy")]
+    entities = [{"id": name, "types": ["Person"]} for name in ("ann", "bob", "cy")]
+    entities.append({"id": "robot", "types": ["Machine"]})
+    axioms = [("knows", "range", "Person"), ("Machine", "disjoint", "Person")]
+    schema = [dict(zip(("subject", "axiom", "object"), axiom, strict=True)) for axiom in axioms]
+    logic = {"relations": {"knows": {"symmetric": True, "stores_mirror": True}}}
+    build(tmp_path, triples, {"entities": entities, "schema": schema}, ["logic"], logic=logic)
+    assert triples_of(tmp_path / paths.IMPLIED) == [("bob", "knows", "ann"), ("cy", "knows", "bob")]
+
+    graph, proposed = tmp_path / paths.GRAPH, as_table([("cy", "knows", "robot"), ("ann", "knows", "cy")])
+    vocabulary = Vocabulary.load(graph)
+    reasoner = Reasoner.of(graph, LogicSettings(), vocabulary, vocabulary.read(graph / "triples"))
+    assert reasoner.refusals(vocabulary.encode(proposed)).tolist() == [Refusal.BREACH, Refusal.NONE]
+
+    stated = ConstraintSettings(declared=[{"kind": "exclusive", "relation": "knows", "other": "hates"}])
+    proposed = as_table([("ann", "knows", "cy"), ("cy", "hates", "bob")])
+    assert without_stated_breaches(proposed, graph, stated) == proposed.slice(1)

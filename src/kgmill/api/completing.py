@@ -40,6 +40,8 @@ from kgmill.learning.candidates import (
 )
 from kgmill.learning.suspects import order_suspects, suspect_queue
 from kgmill.logic.build import build_logic
+from kgmill.logic.constraints.settings import ConstraintSettings
+from kgmill.logic.forbidden import without_stated_breaches
 from kgmill.logic.settings import LogicSettings
 from kgmill.logic.traits import read_traits
 from kgmill.models.dram.build import build_dram
@@ -110,7 +112,13 @@ def _steps(source: Graph, root: Path, settings: Settings, workers: Workers) -> d
     def logic() -> None:
         scope = partial(Scope.of, settings[CompleteSettings])
         outputs = root / paths.TRAITS, root / paths.IMPLIED
-        build_logic(graph, settings[LogicSettings], lambda vocabulary: scope(vocabulary).contains, *outputs)
+        build_logic(
+            graph,
+            settings[LogicSettings],
+            settings[ConstraintSettings],
+            lambda vocabulary: scope(vocabulary).contains,
+            *outputs,
+        )
 
     def pkgc() -> None:
         if not reason_to_skip(graph, settings[PkgcSettings]):
@@ -131,6 +139,7 @@ def _steps(source: Graph, root: Path, settings: Settings, workers: Workers) -> d
         found = read_candidates(members.discovery, denied_triples(graph))
         write_parquet(root / paths.DUPLICATES, duplicates := find_duplicates(graph))
         found = new_under_every_id(found, graph, duplicates, {})
+        found = without_stated_breaches(found, graph, settings[ConstraintSettings])
         doubted = unfit_to_support(read_table(root / paths.DOUBTS, [*TRIPLE, "suspicion"]), {})
         queue = with_support_lost(candidate_queue(found), resting_on(found, doubted))
         write_parquet(root / paths.CANDIDATES, ordered_candidates(found, queue, {}))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from kgmill.graph.vocabulary import Vocabulary
 from kgmill.io.files import write_parquet
+from kgmill.logic.constraints.settings import ConstraintSettings
 from kgmill.logic.reasoner import Check, Reasoner
 from kgmill.logic.settings import LogicSettings
 from kgmill.logic.tables import implied_table
@@ -16,12 +17,17 @@ MOST_NAMED = 5
 
 
 def build_logic(
-    graph: Path, settings: LogicSettings, scope: Callable[[Vocabulary], Check], traits: Path, implied: Path
+    graph: Path,
+    settings: LogicSettings,
+    constraints: ConstraintSettings,
+    scope: Callable[[Vocabulary], Check],
+    traits: Path,
+    implied: Path,
 ) -> None:
     """Write the files `traits` and `implied`, and say what was found. `scope` tells which facts the owner wants."""
     vocabulary = Vocabulary.load(graph)
     is_wanted = scope(vocabulary)
-    reasoner = Reasoner.of(graph, settings, vocabulary, vocabulary.read(graph / "triples"))
+    reasoner = Reasoner.of(graph, settings, vocabulary, vocabulary.read(graph / "triples"), constraints)
     facts = implied_table(reasoner.implied, vocabulary, graph, is_wanted(reasoner.implied.triples))
     write_parquet(traits, traits_table(reasoner.traits.values()))
     write_parquet(implied, facts)

@@ -12,7 +12,9 @@ from kgmill.graph.adjacency import Ints, Mask
 from kgmill.graph.queries import KnownAnswers
 from kgmill.graph.tables import read_table
 from kgmill.graph.vocabulary import Triples, Vocabulary
+from kgmill.logic.constraints.settings import ConstraintSettings
 from kgmill.logic.edges import Edges, first_occurrences
+from kgmill.logic.forbidden import Forbidden
 from kgmill.logic.implied import Implied, find_implied
 from kgmill.logic.learning import learn_traits
 from kgmill.logic.settings import LogicSettings
@@ -58,14 +60,26 @@ class Reasoner:
         self._is_denied, self._would_breach = is_denied, would_breach
 
     @classmethod
-    def of(cls, graph: Path, settings: LogicSettings, vocabulary: Vocabulary, triples: Triples) -> Self:
+    def of(
+        cls,
+        graph: Path,
+        settings: LogicSettings,
+        vocabulary: Vocabulary,
+        triples: Triples,
+        constraints: ConstraintSettings | None = None,
+    ) -> Self:
         """Learn the traits from some or all of a graph folder's triples, under its schema and its denials."""
         traits = learn_traits(triples, vocabulary, read_table(graph / "schema"), settings)
         denied = np.concatenate([vocabulary.read(graph / name) for name in ("denied", "disputed")])
-        return cls(triples, vocabulary, traits, KnownAnswers(denied, *vocabulary.sizes).contains)
+        is_denied = KnownAnswers(denied, *vocabulary.sizes).contains
+        forbidden = Forbidden(graph, constraints or ConstraintSettings())
+        return cls(triples, vocabulary, traits, is_denied, lambda found: forbidden.contains(vocabulary.decode(found)))
 
     def given(self, triples: Triples) -> Self:
-        """Return a reasoner with the same traits and denials over other triples, such as those that a fold leaves."""
+        """Return a reasoner with the same traits and denials over other triples, such as those that a fold leaves.
+
+        It checks no constraint on classes, because that reads the graph's folder.
+        """
         return type(self)(triples, self.vocabulary, self.traits, self._is_denied)
 
     @cached_property
