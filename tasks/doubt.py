@@ -9,18 +9,17 @@ from .stage import Stage, load
 
 def run() -> None:
     """Write the graph's triples and its odd values, the most doubtful first."""
-    import pyarrow as pa
-
     from kgmill.completion.suspects.doubt import doubt
+    from kgmill.graph.tables import read_table
     from kgmill.logic.traits import read_traits
 
-    doubt(folders(), load(FuseSettings), pa.table({"constraint": []}), read_traits(paths.TRAITS), paths.DOUBT)
+    doubt(folders(), load(FuseSettings), read_table(paths.BREACHES), read_traits(paths.TRAITS), paths.DOUBT)
 
 
 STAGE = Stage(
     "doubt",
     run,
-    deps=(*MEMBER_INPUTS, paths.DISCOVERY, paths.GRAPH / "denied", paths.TRAITS),
+    deps=(*MEMBER_INPUTS, paths.DISCOVERY, paths.GRAPH / "denied", paths.TRAITS, paths.BREACHES),
     params=(FuseSettings,),
     outs=(paths.DOUBT,),
     external=member_plugins,

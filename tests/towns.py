@@ -9,7 +9,7 @@ from graphs import write_graph
 
 from kgmill.tasks.__main__ import run_stage
 
-MODELS = ("logic", "split", "encode", "duplicates", "embed", "negatives", "pkgc", "dram")
+MODELS = ("logic", "constraints", "split", "encode", "duplicates", "embed", "negatives", "pkgc", "dram")
 FUSION = ("fuse", "discover", "evaluate", "doubt", "complete", "suspects")
 SETTINGS = {
     **{stage: {"enabled": False} for stage in ("encode", "pkgc", "dram")},

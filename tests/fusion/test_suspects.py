@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import scipy.sparse as sp
 from graphs import triples_of, write_graph
 from scipy.special import expit
 from towns import known_and_missing, planted, run
@@ -33,12 +34,14 @@ def test_planted_errors_come_first_with_their_rival_as_the_repair(towns):
     assert sorted(rows) == sorted(known + planted())
     citizens = [triple for triple in rows if triple[1] == "citizen"]
     assert np.mean([citizens.index(triple) for triple in planted()]) < 0.05 * len(citizens)
-    near_top = set(planted()) & set(list(rows)[:10])
-    assert len(near_top) >= 3
-    for person, relation, land in near_top:
+    # Nothing tells the two citizenships of a person without a birthplace apart.
+    born = {person for person, relation, _ in known if relation == "born"}
+    decidable = [triple for triple in planted() if triple[0] in born]
+    assert len(decidable) >= 3 and set(decidable) <= set(list(rows)[:5])
+    for person, relation, land in decidable:
         row = rows[person, relation, land]
         (right,) = (triple for triple in known if triple[:2] == (person, relation))
-        assert row["repair"] == right[2] and dict(zip(TRIPLE, right, strict=True)) in row["support"]
+        assert row["repair"] == right[2] and right[2] in {each["tail"] for each in row["support"]}
         assert row["suspicion"] > 3 * rows[right]["suspicion"] and rows[right]["repair"] is None
         assert row["kind"] != "unsupported" and row["chance"] == pytest.approx(row["suspicion"], rel=1e-4)
 
@@ -130,14 +133,30 @@ def test_a_slip_that_is_usual_for_the_attribute_shows_against_the_entitys_own_va
     assert [[fact[:2] for fact in found[slip].support] for slip in slips] == [[("t2", "people")], [("t30", "people")]]
 
 
-def test_a_second_value_conflicts_unless_it_is_usually_a_second_one():
+def test_a_second_value_conflicts_unless_that_is_usual_for_the_value_or_the_kind_of_entity():
     usual, former, now = 200, 201, 202
     rows = [(town, 0, now if town % 2 else usual) for town in range(100)]
-    rows += [(1, 0, usual), *((town, 0, former) for town in range(10, 20))]
+    rows += [(1, 0, usual), *((town, 0, former) for town in range(10, 15))]
+    rows += [(race, 0, 100 + race) for race in range(20, 25)]
+    words = sp.csr_array((np.ones(5), (range(20, 25), [0] * 5)), (203, 1))
     surprise = np.array([-5.0] * 100 + [5.0] * 11, np.float32)
-    rivals = known_rivals(np.array(rows), surprise, 203)
+    rivals = known_rivals(np.array(rows), surprise, words, np.empty(0))
     assert rivals.strongest[100] == 1 and rivals.strongest[1] == NONE
-    assert rivals.weights[100] > 3 * rivals.weights[101] > 10 * rivals.weights[:100].max()
+    assert rivals.weights[100] > 2 * rivals.weights[101:].max() and not rivals.weights[:100].any()
+
+
+def test_nested_values_agree_and_many_parents_are_doubtful():
+    no_words, rows = sp.csr_array((53, 1)), [(town, 0, 50) for town in range(20)]
+    rows += [(0, 0, 51), (1, 0, 52), (50, 0, 51)]
+    surprise = np.array([-5.0] * 20 + [5, 5, -5], np.float32)
+    weights = known_rivals(np.array(rows), surprise, no_words, np.empty(0)).weights
+    assert weights[20] == 0 and weights[21] > 1
+
+    rows = np.array([(child, 0, 50 + parent) for child in range(20) for parent in range(1 + child // 13 + child // 19)])
+    in_hierarchy, elsewhere = (
+        known_rivals(rows, np.zeros(len(rows)), no_words, np.array(own)).weights for own in ([0], [])
+    )
+    assert in_hierarchy[-1] > in_hierarchy[14] > in_hierarchy[0] and not elsewhere.any()
 
 
 def test_the_less_likely_triple_of_a_breach_takes_the_blame():

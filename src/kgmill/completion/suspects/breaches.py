@@ -20,13 +20,14 @@ from kgmill.graph.tables import TRIPLE
 from kgmill.graph.vocabulary import Triples
 from kgmill.logic.traits import Traits
 
-SHARES = {
+FIRMNESS = {
     **dict.fromkeys(("no_self_links", "no_cycles", "one_way", "disjoint", "date_order", "datatype"), 1.0),
-    **dict.fromkeys(("domain", "range"), 0.75),
+    "path": 0.1,
+    "exclusive": 0.01,
 }
-OTHER_SHARE = 0.5
-"""By kind, how much a learnt constraint's breach weighs of what its rarity suggests. A cycle can hardly be true, an
-entity of the wrong kind seldom is, and the other constraints are habits that have true exceptions."""
+USUAL_FIRMNESS = 0.05
+"""A breach multiplies the odds of an error by its kind's firmness, over the share of cases in which its constraint
+fails. A cycle can hardly be true, while most learnt constraints are habits that have true exceptions."""
 DECLARED_STRENGTH = STRONGEST = 0.9995
 DENIAL_WEIGHT = 5.0
 SUREST = 0.99
@@ -49,8 +50,8 @@ def constraint_breaches(table: pa.Table) -> Iterator[Breach]:
     for batch in table.to_batches(2**14):
         for row in batch.to_pylist():
             strength = DECLARED_STRENGTH if row["declared"] else min(row["strength"], STRONGEST)
-            share = 1 if row["declared"] else SHARES.get(row["kind"], OTHER_SHARE)
-            weight = max(0, -share * np.log1p(-strength) - np.log(counts[row["constraint"]]) / 2)
+            firmness = 1 if row["declared"] else FIRMNESS.get(row["kind"], USUAL_FIRMNESS)
+            weight = max(0, np.log(firmness / (1 - strength) / np.sqrt(counts[row["constraint"]])))
             support = [_fact(each) for each in row["support"] or ()]
             conflict = Conflict(weight, row["kind"], row["reason"], row["expected"], support)
             yield Breach(_fact(row), row["literal"], conflict)
@@ -85,8 +86,11 @@ def blamed(breach: Breach, log_odds_of: Callable[[Fact], float]) -> Conflict:
     own = log_odds_of(breach.fact)
     everyone = np.array([own, *(log_odds_of(other) for other in breach.conflict.support if other != breach.fact)])
     chance = min(SUREST, expit(everyone.max() + breach.conflict.weight)) * softmax(everyone)[0]
+    repair = breach.conflict.repair
+    if breach.conflict.kind == "one_value" and breach.conflict.support:
+        repair = min(breach.conflict.support, key=log_odds_of)[2]
     # The other side of the conflict is no repair for the triple that is likelier to be right.
-    repair = breach.conflict.repair if own == everyone.max() else None
+    repair = repair if own > everyone[1:].min(initial=np.inf) or len(everyone) == 1 else None
     return breach.conflict._replace(weight=max(0.0, float(logit(chance)) - own), repair=repair)
 
 

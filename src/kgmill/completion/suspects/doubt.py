@@ -29,6 +29,7 @@ from kgmill.fusion.self_links import is_stray
 from kgmill.fusion.settings import FuseSettings
 from kgmill.fusion.views import VisibleGraph
 from kgmill.graph.adjacency import Floats, Ints, triple_hashes
+from kgmill.graph.indexed import count_matrix
 from kgmill.graph.tables import TRIPLE
 from kgmill.graph.vocabulary import Triples, Vocabulary
 from kgmill.io.files import write_parquet
@@ -40,9 +41,11 @@ LITERAL_LOG_ODDS = -2.5
 """The log-odds from which a literal value in a conflict starts."""
 SURPRISE_WEIGHT, SILENCE_WEIGHT = 0.3, 0.3
 SELF_LINK_WEIGHT = 2.0
+WELL_SUPPORTED = 1.5
+"""No rival counts against a triple for which the whole graph, unlike its fold, vouches with these log-odds."""
 SHORTLIST = 3000
 """So many of the most doubtful triples are looked at again on the whole graph, and get a reason."""
-UNSUPPORTED = "unsupported"
+UNSUPPORTED, SELF_LINK = "unsupported", "no_self_links"
 
 
 def doubt(
@@ -53,11 +56,17 @@ def doubt(
     ensemble = Ensemble.load(folders, [settings], saved=folders.discovery, names=members)
     vocabulary, surprises = ensemble.vocabulary, measure_surprise(ensemble, folders.discovery)
     graph = ensemble.visible_graph(surprises.triples)
-    rivals = known_rivals(graph.to_narrow_rows(graph.triples), surprises.log_odds, graph.n_entities)
+    ends = [traits[name].broader_end if name in traits else None for name in vocabulary.relations["id"].to_pylist()]
+    hierarchies = np.flatnonzero([end == parent for parent in ("tail", "head") for end in ends])
+    holders, _, terms = graph.extra.edges.T
+    words = count_matrix(holders, terms, (graph.n_entities, graph.n_nodes)).sign()
+    rivals = known_rivals(graph.to_narrow_rows(graph.triples), surprises.log_odds, words, hierarchies)
     measures = signals(surprises.found)
     log_odds = SURPRISE_WEIGHT * surprises.telling() + SILENCE_WEIGHT * silence_of_text(measures) + rivals.weights
     log_odds += USUAL_LOG_ODDS
-    conflicts = _look_again(ensemble, graph, surprises, rivals, log_odds)
+    shortlist = _most_doubtful(log_odds, SHORTLIST if surprises.has_trees else 0)
+    cut = log_odds[shortlist].min(initial=np.inf)
+    conflicts = _look_again(ensemble, graph, surprises, rivals, shortlist, log_odds)
     _read_texts(folders.models / "pkgc", graph, log_odds, conflicts)
 
     denials = denial_breaches(graph, vocabulary.read(folders.graph / "denied"), traits)
@@ -66,6 +75,10 @@ def doubt(
     logical = list(chain(constraint_breaches(breaches), denials))
     _blame_values([breach for breach in logical if breach.literal], value_log_odds, values)
     _blame_triples([breach for breach in logical if not breach.literal], graph, log_odds, conflicts)
+
+    # What conflicts with nothing is merely rare. It keeps half of its lead over the triples that were not looked at.
+    rare = np.setdiff1d(shortlist, [position for position, own in conflicts.items() if own.kind != UNSUPPORTED])
+    log_odds[rare] -= (log_odds[rare] - cut).clip(min=0) / 2
 
     table = _table(vocabulary.decode(graph.triples), log_odds, conflicts, literal=False)
     for name, own in {"surprise": surprises.log_odds, "rivals": rivals.weights, **measures}.items():
@@ -77,36 +90,36 @@ def doubt(
     write_parquet(out / LITERALS, _table(_as_table(facts), own, by_position, literal=True))
 
 
+def _most_doubtful(log_odds: Floats, count: int) -> Ints:
+    """Return the positions of up to so many triples, all of which are more doubtful than is usual."""
+    chosen = np.argsort(-log_odds, kind="stable")[:count]
+    return chosen[log_odds[chosen] > USUAL_LOG_ODDS]
+
+
 def _look_again(
-    ensemble: Ensemble, graph: VisibleGraph, surprises: Surprises, rivals: KnownRivals, log_odds: Floats
+    ensemble: Ensemble, graph: VisibleGraph, surprises: Surprises, rivals: KnownRivals, chosen: Ints, log_odds: Floats
 ) -> dict[int, Conflict]:
     """Correct the shortlist's log-odds in place from the whole graph, and return its conflicts by position.
 
     A fold often hides a triple's evidence together with it. So a reason is true of the graph that the user has.
     """
-    chosen = np.sort(np.argsort(-log_odds, kind="stable")[:SHORTLIST])
-    chosen = chosen[(log_odds[chosen] > USUAL_LOG_ODDS) & surprises.has_trees]
     speakers = [member for member in ensemble.members.values() if member.can("doubt") or member.can("explain")]
     extractor = FeatureExtractor(graph, speakers, ensemble.features)
     rows = graph.to_narrow_rows(graph.triples)
     found = extractor.describe(rows[chosen])
-    hidden_evidence = np.fmax(ensemble.vouched(found) - ensemble.vouched(surprises.found.take(chosen)), 0)
-    hidden_evidence *= ~is_stray(found)
-    log_odds[chosen] -= hidden_evidence
+    vouched = ensemble.vouched(found)
+    hidden_evidence = np.fmax(vouched - ensemble.vouched(surprises.found.take(chosen)), 0)
+    log_odds[chosen] += np.where(is_stray(found), SELF_LINK_WEIGHT, -SURPRISE_WEIGHT * hidden_evidence)
 
-    conflicts = _members_doubts(extractor, surprises, rows, chosen[surprises.log_odds[chosen] > hidden_evidence])
-    known = known_conflicts(extractor, rows, rivals, chosen[hidden_evidence < 1])
-    for position, conflict in missing_conflicts(extractor, found, rivals.exclusiveness, chosen).items():
-        if position not in known:
-            log_odds[position] += conflict.weight
-            conflicts[position] = conflict
-    conflicts |= known
+    conflicts = _members_doubts(extractor, surprises, rows, chosen[surprises.log_odds[chosen] > 0])
+    conflicts |= known_conflicts(extractor, rows, rivals, chosen[(hidden_evidence < 1) | (vouched < WELL_SUPPORTED)])
+    for position, conflict in missing_conflicts(extractor, found, rivals, chosen).items():
+        log_odds[position] += conflict.weight
+        conflicts[position] = conflict
     for position in chosen[is_stray(found)].tolist():
         name = graph.vocabulary.relation_names[graph.triples[position, 1]]
-        log_odds[position] += SELF_LINK_WEIGHT
-        conflicts[position] = Conflict(
-            SELF_LINK_WEIGHT, "no_self_links", f"'{name}' hardly ever links an entity to itself"
-        )
+        reason = f"'{name}' hardly ever links an entity to itself"
+        conflicts[position] = Conflict(SELF_LINK_WEIGHT, SELF_LINK, reason)
     return conflicts
 
 
@@ -129,8 +142,9 @@ def _members_doubts(extractor: FeatureExtractor, surprises: Surprises, rows: Int
 
 def _read_texts(pkgc: Path, graph: VisibleGraph, log_odds: Floats, conflicts: dict[int, Conflict]) -> None:
     """Let the entities' text speak for or against the most doubtful triples, in place."""
-    chosen = np.argsort(-log_odds, kind="stable")[:MOST_READ]
-    chosen = chosen[log_odds[chosen] > USUAL_LOG_ODDS]
+    chosen = _most_doubtful(log_odds, MOST_READ)
+    # An entity's text agrees with any link to the entity itself, which must not clear a stray one.
+    chosen = chosen[~np.isin(chosen, [position for position, own in conflicts.items() if own.kind == SELF_LINK])]
     weights, contradictions = read(pkgc, graph, chosen)
     # The reader calls many a true but unmentioned fact a contradiction, so alone it counts for half.
     has_rival = np.isin(chosen, [position for position, conflict in conflicts.items() if conflict.weight > 0])

@@ -7,28 +7,31 @@ surprising, but the graph also says Paris, and a company has one seat.
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 from scipy.special import expit
 
 from kgmill.completion.suspects.conflicts import Conflict, Fact
 from kgmill.fusion.extractor import FeatureExtractor
 from kgmill.fusion.features import FeatureMatrix
 from kgmill.fusion.views import RelationView, VisibleGraph
-from kgmill.graph.adjacency import Floats, Ints, query_keys, to_triples
+from kgmill.graph.adjacency import Floats, Ints, Mask, query_keys, to_triples, triple_hashes
 
 KIND = "rival"
 CONFIDENCE = "rule_confidence"
-RIVAL_WEIGHT = 2.0
-"""The log-odds that a sure rival adds in a relation that always takes one value."""
-MOST_COUNTED = 4
-"""More rivals than this add nothing."""
-PRIOR_TRIPLES = 3
-"""How many triples' worth of weight a relation's habit has in the habit of one of its answers."""
-MOSTLY_ONE = 0.5
 EXCLUSIVE = 0.75
-"""An answer takes the place of another if at least this share of such triples are their query's only answer."""
+"""A relation takes one value if at least this share of its queries have one answer."""
+RARITY_SHARE = 0.6
+"""A second value weighs this share of the log of how rare second values are, since some of them are true."""
+RAREST_SECOND = 0.01
+PRIOR_CASES = 4
+"""How many cases' worth of weight a relation's habit has in the habit of one of its answers, or of a word."""
+MOSTLY_ONE = 0.5
+PARENTS_WEIGHT, MOST_PARENTS = 2.0, 4
+"""The log-odds for each factor of e in the number of an entity's parents, and the most further ones that count."""
+CLEARLY_WEAKER = 0.4
+MISSING_RIVAL_WEIGHT = 2.0
 LEAST_CONFIDENCE, LEAST_LEAD = 0.5, 3
 """An answer that the graph lacks is a rival if its best rule is this confident, and so many times as the triple's."""
-CLEARLY_WEAKER = 0.4
 PROPOSALS = 3
 NONE = -1
 
@@ -40,37 +43,63 @@ class KnownRivals(NamedTuple):
     """The position of the least surprising of them, if it counts against the row, and otherwise NONE."""
     exclusiveness: Floats
     """The share of the relation's queries that have one answer."""
+    is_alone: Mask
     weights: Floats
     """The log-odds that the rivals add to the suspicion."""
 
 
-def known_rivals(rows: Ints, surprise: Floats, n_entities: int) -> KnownRivals:
-    """Weigh each row against the other answers to its query.
+def known_rivals(rows: Ints, surprise: Floats, words: sp.csr_array, hierarchies: Ints) -> KnownRivals:
+    """Weigh each row against the other answers to its query. `words` has a row for each entity.
 
-    Where a relation takes one value, the weaker of two conflicts with the stronger. It does so less if its answer
-    is usually a second one, as a former country is, or if there are more, which look like a list. In other relations
-    a query with more answers than usual is more doubtful, provided that most queries have one. So is an answer
-    that has several answers in turn, since in a hierarchy the triple then claims all of those too.
+    Where a relation takes one value, the weaker of two conflicts with the stronger, by as much as a second value is
+    rare. More values look like a list. There is no conflict if the relation leads from one of them to the other, as
+    from a district to its province.
+
+    `hierarchies` are the directed relations that lead to a parent. Where most entities have one parent, each parent of
+    an entity that has many is doubtful, and more so if it has many in turn, since the triple claims those too.
     """
-    keys, queries, sizes = np.unique(query_keys(rows, n_entities), return_inverse=True, return_counts=True)
+    keys, queries, sizes = np.unique(query_keys(rows, words.shape[0]), return_inverse=True, return_counts=True)
     strongest = np.lexsort((surprise, queries))[np.cumsum(sizes) - sizes][queries]
     relations, others = rows[:, 1], sizes[queries] - 1
-    is_alone = others == 0
-    exclusiveness = np.bincount(relations, is_alone)[relations] / np.bincount(relations, 1 / sizes[queries])[relations]
-    answer_keys = query_keys(rows[:, ::-1], n_entities)
-    _, answers, uses = np.unique(answer_keys, return_inverse=True, return_counts=True)
-    others_alone = np.bincount(answers, is_alone)[answers] - is_alone
-    habit = (others_alone + PRIOR_TRIPLES * exclusiveness) / (uses[answers] - 1 + PRIOR_TRIPLES)
+    n_queries = np.bincount(relations, 1 / sizes[queries])
+    exclusiveness = (np.bincount(relations, others == 0) / n_queries.clip(1))[relations].astype(np.float32)
 
+    both, hashes = np.column_stack([rows[:, 2], relations, rows[strongest, 2]]), triple_hashes(rows)
+    is_nested = np.isin(triple_hashes(both), hashes) | np.isin(triple_hashes(both[:, ::-1]), hashes)
     weaker = np.tanh((surprise - surprise[strongest]) / 2) * expit(-surprise[strongest])
+    rarity = -np.log(_second_value_rates(rows, others, exclusiveness, words).clip(RAREST_SECOND))
+    competing = RARITY_SHARE * rarity * weaker * ~is_nested / others.clip(1)
+
+    answer_keys = query_keys(rows[:, ::-1], words.shape[0])
     onward = np.searchsorted(keys, answer_keys).clip(max=len(keys) - 1)
-    inherited = sizes[onward] * (keys[onward] == answer_keys) * ~is_alone
-    crowded = np.log1p(others.clip(max=MOST_COUNTED)) + np.log1p(inherited.clip(max=MOST_COUNTED)) / 2
-    crowded *= exclusiveness >= MOSTLY_ONE
+    inherited = sizes[onward] * (keys[onward] == answer_keys) * (others > 0)
+    crowded = np.log1p(others.clip(max=MOST_PARENTS)) + np.log1p(inherited.clip(max=MOST_PARENTS)) / 2
+    crowded *= PARENTS_WEIGHT * (np.isin(relations, hierarchies) & (exclusiveness >= MOSTLY_ONE))
     crowded -= np.bincount(relations, crowded)[relations] / np.bincount(relations)[relations]
-    weights = RIVAL_WEIGHT * np.where(exclusiveness >= EXCLUSIVE, habit * weaker / others.clip(1), crowded)
-    is_beaten = (weaker > CLEARLY_WEAKER) & (surprise > 0) | (weaker > 0) & (weights > CLEARLY_WEAKER)
-    return KnownRivals(np.where(is_beaten, strongest, NONE), exclusiveness, weights.astype(np.float32))
+
+    weights = np.where(exclusiveness >= EXCLUSIVE, competing, crowded)
+    is_beaten = (weaker > CLEARLY_WEAKER) & (surprise > 0) & ~is_nested | (weaker > 0) & (weights > CLEARLY_WEAKER)
+    return KnownRivals(np.where(is_beaten, strongest, NONE), exclusiveness, others == 0, weights.astype(np.float32))
+
+
+def _second_value_rates(rows: Ints, others: Ints, exclusiveness: Floats, words: sp.csr_array) -> Floats:
+    """Return how usual a second value is in cases like each row's, by the likeness that makes it most usual.
+
+    Those are the cases with the same answer, such as a former country, or whose start shares a word, such as "race".
+    """
+    has_second, usual = others > 0, 1 - exclusiveness
+    _, answers, uses = np.unique(query_keys(rows[:, ::-1], words.shape[0]), return_inverse=True, return_counts=True)
+    seconds = np.bincount(answers, has_second)[answers] - has_second
+    rates = np.maximum(usual, (seconds + PRIOR_CASES * usual) / (uses[answers] - 1 + PRIOR_CASES))
+
+    shape, shares = (rows[:, 1].max() + 1, words.shape[0]), (exclusiveness >= EXCLUSIVE) / (others + 1)
+    cases, seconds = (sp.csr_array((own, rows.T[1::-1]), shape) @ words for own in (shares, shares * has_second))
+    asked = np.flatnonzero(has_second & (exclusiveness >= EXCLUSIVE))
+    which, word = words[rows[asked, 0]].nonzero()
+    if len(word):
+        which, cell = asked[which], (rows[asked[which], 1], word)
+        np.maximum.at(rates, which, (seconds[cell] - 1 + PRIOR_CASES * usual[which]) / (cases[cell] - 1 + PRIOR_CASES))
+    return np.asarray(rates, np.float32)
 
 
 def known_conflicts(extractor: FeatureExtractor, rows: Ints, rivals: KnownRivals, chosen: Ints) -> dict[int, Conflict]:
@@ -98,9 +127,9 @@ def known_conflicts(extractor: FeatureExtractor, rows: Ints, rivals: KnownRivals
 
 
 def missing_conflicts(
-    extractor: FeatureExtractor, found: FeatureMatrix, exclusiveness: Floats, chosen: Ints
+    extractor: FeatureExtractor, found: FeatureMatrix, rivals: KnownRivals, chosen: Ints
 ) -> dict[int, Conflict]:
-    """Return the conflicts with answers that the graph lacks, but that its rules prefer, by position.
+    """Return the conflicts of only answers with others that the graph lacks, but that its rules prefer, by position.
 
     `found` describes the chosen rows on the whole graph.
     """
@@ -119,12 +148,12 @@ def missing_conflicts(
     places = np.array([best.get(key, NONE) for key in query_keys(found.rows, graph.n_entities).tolist()])
     confidence = np.append(proposed[CONFIDENCE], 0)[places]
     is_beaten = (places != NONE) & (confidence >= LEAST_LEAD * found[CONFIDENCE])
-    beaten = np.flatnonzero(is_beaten & (exclusiveness[chosen] >= EXCLUSIVE))
+    beaten = np.flatnonzero(is_beaten & rivals.is_alone[chosen] & (rivals.exclusiveness[chosen] >= EXCLUSIVE))
 
     conflicts = {}
-    rivals = proposed.rows[places[beaten]]
-    for own, rival, because in zip(beaten.tolist(), rivals, extractor.explain(rivals)[1], strict=True):
-        weight = RIVAL_WEIGHT * confidence[own] * exclusiveness[chosen[own]]
+    winners = proposed.rows[places[beaten]]
+    for own, rival, because in zip(beaten.tolist(), winners, extractor.explain(winners)[1], strict=True):
+        weight = MISSING_RIVAL_WEIGHT * confidence[own] * rivals.exclusiveness[chosen[own]]
         reason = f"Little in the graph supports it, and the graph points to another value: {because}"
         support = _facts(graph, getattr(because, "support", []))
         conflicts[int(chosen[own])] = Conflict(float(weight), KIND, reason, _repair(graph, rival), support)
