@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
 import torch
 
 from kgmill.api.graph import Frame, Graph, Location, is_source
@@ -40,6 +39,7 @@ from kgmill.learning.candidates import (
 )
 from kgmill.learning.suspects import order_suspects, suspect_queue
 from kgmill.logic.build import build_logic
+from kgmill.logic.constraints.checking import check_graph
 from kgmill.logic.constraints.settings import ConstraintSettings
 from kgmill.logic.forbidden import without_stated_breaches
 from kgmill.logic.settings import LogicSettings
@@ -130,8 +130,9 @@ def _steps(source: Graph, root: Path, settings: Settings, workers: Workers) -> d
         discover(members, settings[CompleteSettings], sections, root / paths.PARTIAL, workers, settings[LogicSettings])
 
     def suspects() -> None:
-        breaches = pa.table({"constraint": []})
-        doubt(members, settings[FuseSettings], breaches, read_traits(root / paths.TRAITS), root / paths.DOUBT)
+        traits = read_traits(root / paths.TRAITS)
+        breaches = check_graph(graph, settings[ConstraintSettings], traits).breaches
+        doubt(members, settings[FuseSettings], breaches, traits, root / paths.DOUBT)
         doubts = read_doubts(root / paths.DOUBT)
         write_parquet(root / paths.SUSPECTS, order_suspects(doubts, suspect_queue(doubts), {}))
 
