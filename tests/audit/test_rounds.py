@@ -60,11 +60,12 @@ def test_thirty_nights_of_retraining_ask_for_nothing_and_withdraw_nothing(bench,
     bench.label(bench.triples + RANKING[:130])
     first = bench.finish() if closed else bench.audit()
     assert first.verified >= 130 and first.rounds[0].state == ("closed" if closed else "open")
-    before = contents(bench.paths.out, bench.paths.audits, bench.paths.sheets)
+    before = contents(bench.paths.audits, bench.paths.sheets), bench.table("additions")
     for night in range(30):
         bench.set_candidates(random.Random(night).sample(RANKING + facts(200, 0.5, 100 + night, "other"), 700))
-        assert bench.audit() == first
-    assert contents(bench.paths.out, bench.paths.audits, bench.paths.sheets) == before
+        tonight = bench.audit()
+        assert (tonight.rounds, tonight.sheet) == (first.rounds, first.sheet)
+    assert (contents(bench.paths.audits, bench.paths.sheets), bench.table("additions")) == before
 
 
 def test_rejecting_or_adopting_an_addition_withdraws_only_that_one(bench):
@@ -85,6 +86,7 @@ def test_a_new_round_takes_the_unreleased_candidates_and_barren_rounds_cost_risk
     bench.finish()
     released, later = set(bench.additions()), facts(600, seed=9, relation="new")
     bench.set_candidates(candidates := list(dict.fromkeys(later + RANKING)))
+    assert "A new round (`kgmill labels new-round`) should release" in bench.audit().summary
     for risk in (0.05, 0.05 / 4):
         assert new_round(bench.paths, bench.parsed) == len(set(candidates) - released - bench.errors_found())
         latest = bench.audit().rounds[-1]
@@ -194,8 +196,10 @@ def test_dropping_rejected_candidates_leaves_an_open_round_as_it_was(bench):
 def test_the_budget_closes_a_round_and_a_stricter_threshold_reopens_it(bench):
     use_reference(bench)
     bench.settings["round_budget"] = 50
-    (spent,) = bench.audit().rounds
-    assert (spent.state, spent.labels_used, spent.gates[-1].verdict) == ("closed", 50, "inconclusive")
+    outcome = bench.audit()
+    (spent,) = outcome.rounds
+    assert spent.state == "closed" and 40 < spent.labels_used <= 50
+    assert "Raising audit.round_budget to" in outcome.summary
     bench.settings |= {"round_budget": 600, "threshold": 0.98}
     assert {gate.threshold for gate in bench.audit().rounds[0].gates} == {0.98}
 

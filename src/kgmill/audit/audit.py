@@ -33,7 +33,7 @@ def outlooks(paths: AuditPaths, settings: AuditSettings) -> list[Outlook]:
     """Return what the next labels should release, also if the graph has yet to pass. This records nothing."""
     with _auditing_a_copy(paths, settings) as auditor:
         auditor.move_rounds_on()
-        return [state.outlook for state in auditor.samples.round_states() if state.outlook and state.outlook.text]
+        return auditor.samples.outlooks(before_pass=True)
 
 
 def restart(paths: AuditPaths, settings: AuditSettings, reason: str) -> float:

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import chain
-from pathlib import Path
 
 import pyarrow as pa
 
@@ -22,6 +21,7 @@ from kgmill.audit.history.versions import Versions, new_triples, track_versions
 from kgmill.audit.opening import NextRound, Rounds, stored_rounds
 from kgmill.audit.outcome import Gate, Outcome, RoundQueue
 from kgmill.audit.paths import AuditPaths
+from kgmill.audit.prospects import Prospects
 from kgmill.audit.review import Review
 from kgmill.audit.sampling.columns import Population
 from kgmill.audit.sampling.ordering import as_table, as_triples
@@ -83,10 +83,12 @@ class Auditor:
         if settings.top_answers:
             top_answers = survey_top_answers(self._db, self.paths.top_answers, settings.estimate, self.master_salt)
             surveys |= {"top answers": top_answers} if top_answers else {}
-        rounds = self._stored_rounds()
+        rounds, prospects = self._stored_rounds(), Prospects(self.paths, settings, self.oracle)
         failed = self._history.failure is not None
         rule, examined = self._history.rule, frozenset(examined_triples(self.ledger))
-        return Samples(self.oracle, rule, frames, deleted.labels, failed, surveys, rounds, self.changes, examined)
+        return Samples(
+            self.oracle, rule, frames, deleted.labels, failed, surveys, rounds, prospects, self.changes, examined
+        )
 
     @cached_property
     def changes(self) -> ChangeSamples | None:
@@ -131,7 +133,7 @@ class Auditor:
 
     def move_rounds_on(self) -> None:
         """Open each queue's first round, and follow each finished lesson with the next or with the frozen ranking."""
-        for queue in self._queues:
+        for queue in self.paths.queues():
             if not self.samples.rounds_of[queue]:
                 self._move_on(queue)
             while (own := self.samples.rounds_of[queue]) and own[-1].state(latest=True).has_learnt:
@@ -143,7 +145,7 @@ class Auditor:
         A round that is still being taught goes on, since it will freeze today's candidates.
         """
         _, _, additions = self._curate(passed=False)
-        if not (count := sum(self._move_on(queue, additions) for queue in self._queues)):
+        if not (count := sum(self._move_on(queue, additions) for queue in self.paths.queues())):
             raise KgmillError("There is no candidate that is neither released nor rejected, so no round was opened.")
         return count
 
@@ -220,18 +222,12 @@ class Auditor:
         rounds = self.samples.round_states()
         self._curator.note_adopted(rounds, passed)
         note_replacements(self.ledger, self.oracle)
-        for queue, file in self._queues.items():
+        for queue, file in self.paths.queues().items():
             self._curator.note_approved(queue, file, rounds)
         wrong = self._curator.found_wrong(self.samples.examined())
         if passed:
             self._curator.note_rejections(wrong)
         return rounds, wrong, self._curator.releasable(rounds, wrong)
-
-    @property
-    def _queues(self) -> dict[RoundQueue, Path]:
-        """Return each queue's file that exists. People can label the graph before any model is trained."""
-        files: dict[RoundQueue, Path | None] = {"implied": self.paths.implied, "candidates": self.paths.candidates}
-        return {queue: file for queue, file in files.items() if file and file.exists()}
 
     def _move_on(self, queue: RoundQueue, additions: pa.Table | None = None) -> int:
         """Record a queue's next lesson or frozen ranking, and return how many triples were open to it."""
@@ -239,7 +235,7 @@ class Auditor:
         wrong = self._curator.found_wrong(self.samples.examined())
         if additions is None:
             additions = self._curator.releasable(rounds, wrong) if rounds else as_table([])
-        proposed = read_table(self._queues[queue])
+        proposed = read_table(self.paths.queues()[queue])
         eligible = self._curator.eligible(proposed, [*wrong, *as_triples(additions)])
         upcoming = NextRound.after(queue, rounds, self.paths, self.settings, self.oracle, wrong)
         if len(eligible) or upcoming.taught:

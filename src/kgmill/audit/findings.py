@@ -13,6 +13,7 @@ from kgmill.audit.history.frames import Frame
 from kgmill.audit.history.ledger import DEPARTED, ESTIMATE
 from kgmill.audit.history.rounds import RoundState, StoredRound
 from kgmill.audit.outcome import Outlook, RoundQueue
+from kgmill.audit.prospects import Prospects
 from kgmill.audit.sampling.ordering import as_table, texts
 from kgmill.audit.statistics import WORST_FIRST, Verdict
 from kgmill.audit.statistics.gate import UNLABELLED, Decision, GateRule, Labels, decide
@@ -61,6 +62,7 @@ class Samples:
     surveys: dict[Purpose, Survey]
     rounds_of: dict[RoundQueue, list[StoredRound]]
     """Oldest first. The implied facts come before the candidates, since a label releases more of them."""
+    prospects: Prospects
     changes: ChangeSamples | None = None
     """The slices of a change that the last run held or blocked. Until a run lets it through, nothing else is asked."""
     examined_changes: frozenset[Triple] = frozenset()
@@ -82,10 +84,15 @@ class Samples:
         """Return whether a round waits for an auditor to record its next lesson or to freeze its ranking."""
         return any(state.has_learnt for state in self._latest_states())
 
-    def outlooks(self) -> list[Outlook]:
+    def outlooks(self, before_pass: bool = False) -> list[Outlook]:
         """Return what the next labels should release of the implied facts and of the candidates."""
-        outlooks = [state.outlook for state in self._latest_states() if state.outlook and state.outlook.text]
-        return [each for each in outlooks if not (each.one_by_one and self.oracle.reference)]
+        outlooks = []
+        for state in self._latest_states(before_pass):
+            if state.outlook or state.record.state == "open":
+                outlooks.append(state.outlook)
+            else:
+                outlooks.append(self.prospects.outlook(state.queue, self.round_states()))
+        return [outlook for outlook in outlooks if outlook]
 
     def estimations(self) -> dict[Purpose, Estimation]:
         """Return each estimate that the settings ask for."""
@@ -159,9 +166,9 @@ class Samples:
             tables.append(rows(ESTIMATE, list(estimation.labels), 0 if estimation.tasks else len(estimation.labels)))
         return pa.concat_tables([*tables, rows(DEPARTED, deleted, 0)])
 
-    def _latest_states(self) -> list[RoundState]:
+    def _latest_states(self, before_pass: bool = False) -> list[RoundState]:
         """Return the latest round of each queue. Rounds wait until the graph has passed."""
-        if self.changes or self.verdict(self.decisions()) != "pass":
+        if not before_pass and (self.changes or self.verdict(self.decisions()) != "pass"):
             return []
         return [own[-1].state(latest=True) for own in self.rounds_of.values() if own]
 

@@ -127,10 +127,9 @@ def _additions(outcome: Outcome) -> list[str]:
         facts = counted(outcome.implied, "implied fact")
         sentences.append(f"{facts} can be released{' too' if outcome.predicted + outcome.verified else ''}.")
         sentences += [_bound(outcome.implied_accuracy)] if outcome.implied_accuracy else []
-    if outcome.outlooks:
-        sentences += [outlook.text for outlook in outcome.outlooks]
-    elif outcome.labels_wanted:
-        wanted = counted(outcome.labels_wanted, "more label")
+    sentences += [outlook.text for outlook in outcome.outlooks]
+    if is_open and all(outlook.queue != "candidates" for outlook in outcome.outlooks):
+        wanted = counted(outcome.rounds[-1].labels_wanted, "more label")
         sentences.append(f"The open round wants about {wanted} for its next step.")
     return sentences
 

@@ -8,11 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kgmill.audit.history.frozen_rounds import FrozenRound
+from kgmill.audit.history.frozen_rounds import FrozenRound, groups_of
 from kgmill.audit.history.gated_rounds import GatedRound
 from kgmill.audit.history.ledger import Ledger, Lesson, Opening
 from kgmill.audit.history.lessons import TeachingRound
-from kgmill.audit.history.outlooks import AHEAD
 from kgmill.audit.history.rounds import RoundState, StoredRound, as_proposals, next_attempt
 from kgmill.audit.outcome import RoundQueue
 from kgmill.audit.paths import AuditPaths
@@ -26,8 +25,8 @@ from kgmill.io.sql import Connection
 from kgmill.labels.oracles import Oracle
 from kgmill.labels.store import Triple
 from kgmill.learning.candidates import candidate_queue, capped_chances, hits, resting_on, unfit_to_support
-from kgmill.learning.queue import Queue
-from kgmill.learning.regression import Floats
+from kgmill.learning.queue import Learnt, Queue
+from kgmill.learning.regression import Floats, Ints
 from kgmill.learning.teaching import BATCH, labels_to_teach, rows_to_teach
 
 IMPLIED_CHANCE = 0.975
@@ -100,78 +99,83 @@ class NextRound:
     def record(self, proposed: pa.Table, eligible: pa.Table) -> tuple[Lesson | Opening, pa.Table]:
         """Return the round's next event and its table, given the queue's file and the rows that may be released."""
         if self.queue == "implied":
-            return self._of_implied(proposed, eligible)
-        file = self.paths.queue
-        return self._of_candidates(Queue.load(file) if file and file.exists() else candidate_queue(proposed), eligible)
-
-    def _of_candidates(self, queue: Queue, proposals: pa.Table) -> tuple[Lesson | Opening, pa.Table]:
-        """Return the next lesson or, once the labels have taught enough, the frozen ranking."""
-        learnt = queue.learn(self.verdicts)
-        chances = capped_chances(learnt)
-        proposal_of = np.full(len(queue), -1)
-        for position, triple in enumerate(as_triples(proposals)):
-            if triple in queue.positions:
-                proposal_of[queue.positions[triple]] = position
-        order = learnt.order[proposal_of[learnt.order] >= 0]
-        order = order[~resting_on(proposals, self.doubted)[proposal_of[order]]]
-        order = order[np.argsort(-chances[order], kind="stable")]
-        likely = order[chances[order] >= LEAST_CHANCE]
+            return self._freeze(self._rank_implied(proposed, eligible))
+        learnt, order, ranked = self._rank_candidates(proposed, eligible)
         if not (count := labels_to_teach(learnt, order, self.settings.round_budget, self.taught)):
-            ranking = proposals.take(proposal_of[likely])
-            opening = self._opening(0, chances[order[len(likely) :][:AHEAD]].tolist())
-            return opening, _frozen(ranking, chances[likely], ranking["relation"])
-        rows = rows_to_teach(learnt, order, min(count, 2 * BATCH))
-        labels, facts = self._first_certificate(chances[likely[~np.isin(likely, rows)]])
+            return self._freeze(ranked)
+        chosen = rows_to_teach(learnt, order, min(count, 2 * BATCH))
+        places = np.argsort(order)[np.searchsorted(np.sort(order), chosen)]
+        labels, facts = self._first_certificate(ranked.filter(~np.isin(order, chosen)))
         lesson = Lesson(
             round=self.number,
             candidates=len(order),
-            batch=min(BATCH, len(rows)),
+            batch=min(BATCH, len(chosen)),
             until=self.taught + count,
-            chance=round(float(chances[rows].mean()), CHANCE_DECIMALS),
+            chance=round(float(ranked["chance"].to_numpy()[places].mean()), CHANCE_DECIMALS),
             then_labels=labels,
             then_facts=facts,
         )
-        return lesson, as_proposals(proposals.take(proposal_of[rows]))
+        return lesson, as_proposals(ranked.take(places))
 
-    def _of_implied(self, implied: pa.Table, proposals: pa.Table) -> tuple[Opening, pa.Table]:
-        """Return the frozen ranking of some of the implied facts: rule by rule, the largest first."""
+    def forecast(self, proposed: pa.Table, eligible: pa.Table) -> tuple[int, int, Floats]:
+        """Return the labels and the facts to expect of this round's first certificate, and the open rows' chances."""
+        if self.queue == "implied":
+            teaching, ranked = 0, self._rank_implied(proposed, eligible)
+        else:
+            learnt, order, ranked = self._rank_candidates(proposed, eligible)
+            teaching = labels_to_teach(learnt, order, self.settings.round_budget, self.taught)
+        labels, facts = self._first_certificate(ranked)
+        return teaching + labels, facts, ranked["chance"].to_numpy()
+
+    def _rank_candidates(self, proposed: pa.Table, eligible: pa.Table) -> tuple[Learnt, Ints, pa.Table]:
+        """Return what the verdicts teach, and the open rows, likeliest first: in the queue, and as a ranking."""
+        file = self.paths.queue
+        queue = Queue.load(file) if file and file.exists() else candidate_queue(proposed)
+        learnt, eligible = queue.learn(self.verdicts), eligible.filter(~resting_on(eligible, self.doubted))
+        chances, places = capped_chances(learnt), {triple: place for place, triple in enumerate(as_triples(eligible))}
+        place_of = np.array([places.get(triple, -1) for triple in queue.triples], np.int64)
+        order = learnt.order[place_of[learnt.order] >= 0]
+        order = order[np.argsort(-chances[order], kind="stable")]
+        return learnt, order, _ranking(eligible.take(place_of[order]), chances[order], "relation")
+
+    def _rank_implied(self, implied: pa.Table, eligible: pa.Table) -> pa.Table:
+        """Return the open implied facts as a ranking: rule by rule, the largest first."""
         rules = pc.unique(implied["rule"]).sort()
         rule_of = pc.index_in(implied["rule"], rules).to_numpy()
         answers = np.array([self.verdicts.get(triple, np.nan) for triple in as_triples(implied)], np.float64)
         judged, right = (np.bincount(rule_of[own], minlength=len(rules)) for own in (answers >= 0, answers == 1))
         by_rule = (right + TRUST_IN_GROUP * IMPLIED_CHANCE) / (judged + TRUST_IN_GROUP)
 
-        is_open = np.array([triple not in self.verdicts for triple in as_triples(proposals)], np.bool_)
-        proposals = proposals.filter(is_open & ~resting_on(proposals, self.doubted))
-        rule_of = pc.index_in(proposals["rule"], rules).to_numpy()
+        is_open = np.array([triple not in self.verdicts for triple in as_triples(eligible)], np.bool_)
+        eligible = eligible.filter(is_open & ~resting_on(eligible, self.doubted))
+        rule_of = pc.index_in(eligible["rule"], rules).to_numpy()
         chances, sizes = by_rule[rule_of], np.bincount(rule_of, minlength=len(rules))[rule_of]
         order = np.lexsort((rule_of, -sizes, chances < SURE_RULE))
-        likely, further = order[chances[order] >= LEAST_CHANCE], np.sort(chances[chances < LEAST_CHANCE])[::-1]
-        ranking = proposals.take(likely)
-        opening = self._opening(LABELS_FOR_EACH_RULE, further[:AHEAD].tolist())
-        return opening, _frozen(ranking, chances[likely], ranking["rule"])
+        return _ranking(eligible.take(order), chances[order], "rule")
 
-    def _opening(self, least: int, further_chances: list[float]) -> Opening:
-        return Opening(
+    def _freeze(self, ranked: pa.Table) -> tuple[Opening, pa.Table]:
+        """Return the round's opening, and the rows that are likely enough to be certified as a group."""
+        opening = Opening(
             number=self.number,
             attempt=self.attempt,
             queue=self.queue,
             bets=BETS[self.queue],
-            least=least,
+            least=LABELS_FOR_EACH_RULE if self.queue == "implied" else 0,
             taught=self.taught,
-            further_chances=tuple(round(chance, CHANCE_DECIMALS) for chance in further_chances),
         )
+        return opening, ranked.filter(pc.field("chance") >= LEAST_CHANCE)
 
-    def _first_certificate(self, chances: Floats) -> tuple[int, int]:
-        """Return the labels and the facts to expect of the first prefix to pass, if a ranking had these chances."""
+    def _first_certificate(self, ranked: pa.Table) -> tuple[int, int]:
+        """Return the labels and the facts to expect of the first prefix to pass, if these rows froze now."""
+        opening, ranking = self._freeze(ranked)
         risk = attempt_risk(self.settings.risk, self.attempt)
-        rule = RoundRule(self.settings.threshold, risk, BETS["candidates"])
-        sample = Sample(np.zeros(len(chances)), np.zeros(len(chances), np.int64), rule)
-        forecast = Planner(sample, chances).forecast()
+        rule = RoundRule(self.settings.threshold, risk, opening.bets, opening.least)
+        sample = Sample(np.zeros(len(ranking)), groups_of(ranking), rule)
+        forecast = Planner(sample, ranking["chance"].to_numpy()).forecast()
         best = forecast.best(self.settings.round_budget, WORTH)
         return (0, 0) if best is None else (round(forecast.labels[best]), round(forecast.facts[best]))
 
 
-def _frozen(ranking: pa.Table, chances: Floats, groups: pa.ChunkedArray) -> pa.Table:
-    table = as_proposals(ranking).append_column("chance", pa.array(chances.round(CHANCE_DECIMALS)))
-    return table.append_column("group", groups.cast(pa.string()))
+def _ranking(rows: pa.Table, chances: Floats, group: str) -> pa.Table:
+    table = as_proposals(rows).append_column("chance", pa.array(chances.round(CHANCE_DECIMALS)))
+    return table.append_column("group", rows[group].cast(pa.string()))

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from kgmill.audit.outcome import RoundQueue
+
 
 @dataclass(frozen=True)
 class AuditPaths:
@@ -36,3 +38,8 @@ class AuditPaths:
     def in_workspace(self) -> bool:
         """Return whether this is a workspace's audit, which also has additions to certify."""
         return self.candidates is not None
+
+    def queues(self) -> dict[RoundQueue, Path]:
+        """Return each round's file of proposals that exists. People can label the graph before any model is trained."""
+        files: dict[RoundQueue, Path | None] = {"implied": self.implied, "candidates": self.candidates}
+        return {queue: file for queue, file in files.items() if file and file.exists()}

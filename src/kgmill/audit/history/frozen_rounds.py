@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from kgmill.audit.coding import coded_labels
 from kgmill.audit.history.ledger import Event, Ledger, Opening, Steps
 from kgmill.audit.history.lessons import TeachingRound
-from kgmill.audit.history.outlooks import AHEAD, after_round, while_certifying
+from kgmill.audit.history.outlooks import AHEAD, out_of_budget, while_certifying
 from kgmill.audit.history.rounds import Drawn, RoundState, Wanted, as_proposals
 from kgmill.audit.outcome import EValues, Gate, Outlook, Round
 from kgmill.audit.sampling.ordering import KEY_DIGITS, KEY_SQL, as_table, as_triples
@@ -44,8 +44,12 @@ def new_sample(db: Connection, opening: Opening, ranking: pa.Table, salt: str, t
         listed=listed,
     )
     clocks = -np.log1p(-keys.to_arrow_table()["key"].to_numpy() / 16**KEY_DIGITS)
-    groups = pc.dictionary_encode(ranking["group"].combine_chunks()).indices.to_numpy().astype(np.int64)
-    return Sample(clocks, groups, RoundRule(threshold, risk, opening.bets, opening.least))
+    return Sample(clocks, groups_of(ranking), RoundRule(threshold, risk, opening.bets, opening.least))
+
+
+def groups_of(ranking: pa.Table) -> Rows:
+    """Return the number of each row's group. Groups are numbered as they first appear."""
+    return np.asarray(pc.dictionary_encode(ranking["group"].combine_chunks()).indices.to_numpy(), np.int64)
 
 
 class FrozenRound:
@@ -139,15 +143,11 @@ class FrozenRound:
         planner = Planner(self._last, self._chances, WORTH_TO_A_REFERENCE if self._oracle.reference else WORTH)
         return planner, planner.run(self._labels, self._budget, steps)
 
-    def _prospects(self, planner: Planner, awaited: Step | None) -> tuple[Wanted, Outlook]:
+    def _prospects(self, planner: Planner, awaited: Step | None) -> tuple[Wanted, Outlook | None]:
         """Return the triples to label next, and what the next labels should release."""
         sample, forecast, opening = planner.sample, planner.forecast(), self._opening
         if not awaited:
-            certified = sample.frame(sample.certificate.step if sample.certificate else None)
-            left = [*self._chances[sample.is_open & ~certified][:AHEAD], *opening.further_chances]
-            return Wanted(), after_round(
-                opening.queue, left, forecast, planner.worth, len(sample.rows) + opening.taught
-            )
+            return Wanted(), out_of_budget(opening.queue, forecast, planner.worth, len(sample.rows) + opening.taught)
         budget = max(awaited.draws, self._budget - len(sample.rows))
         count = math.ceil(forecast.labels[forecast.prefixes == awaited.prefix].max(initial=1))
         needed = self._unlabelled(sample.upcoming(awaited)[0][: min(count, budget)])

@@ -91,8 +91,6 @@ class Opening(Record):
     """The labels that each group needs."""
     taught: int = 0
     """The labels that the round's lessons took."""
-    further_chances: tuple[float, ...] = ()
-    """The chances of the best triples that were too unlikely for the ranking."""
 
 
 class Lesson(Record):

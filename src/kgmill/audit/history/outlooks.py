@@ -1,14 +1,18 @@
 """What a round's next labels should release, as figures and in words. These are forecasts, and promise nothing."""
 
 import math
-from collections.abc import Sequence
+
+import numpy as np
 
 from kgmill.audit.history.ledger import Lesson
 from kgmill.audit.outcome import Outlook, RoundQueue
+from kgmill.audit.statistics.intervals import Floats
 from kgmill.audit.statistics.steps import Forecast
 
 AHEAD = 100
 """An outlook is for this many labels."""
+NEW_ROUND_WORTH = 1.5
+"""A new round is suggested from this many facts for each label."""
 NOUNS: dict[RoundQueue, str] = {"candidates": "additions", "implied": "implied facts"}
 
 
@@ -43,23 +47,32 @@ def while_certifying(queue: RoundQueue, forecast: Forecast, budget: int, chance:
     return Outlook(queue=queue, labels=labels, facts=facts, one_by_one=False, text=text)
 
 
-def after_round(queue: RoundQueue, left: Sequence[float], forecast: Forecast, worth: float, spent: int) -> Outlook:
-    """Return the outlook of a closed round, given the chances of the triples that it left, best first."""
-    noun, labels, facts = NOUNS[queue], min(AHEAD, len(left)), round(sum(left[:AHEAD]))
-    if (best := forecast.best(math.inf, worth)) is not None:
-        labels, facts = math.ceil(forecast.labels[best]), round(forecast.facts[best])
-        text = (
-            f"The round stopped after {_labels(spent)}. Raising audit.round_budget to {spent + labels:,} or more "
-            f"should release about {_about(facts)} more {noun}."
-        )
-        return Outlook(queue=queue, labels=labels, facts=facts, one_by_one=False, text=text)
-    if not facts:
-        return Outlook(queue=queue, labels=0, facts=0, one_by_one=False, text="")
+def out_of_budget(queue: RoundQueue, forecast: Forecast, worth: float, spent: int) -> Outlook | None:
+    """Return the outlook of a closed round, if it was the budget that closed it."""
+    if (best := forecast.best(math.inf, worth)) is None:
+        return None
+    labels, facts = math.ceil(forecast.labels[best]), round(forecast.facts[best])
+    text = (
+        f"The round stopped after {_labels(spent)}. Raising audit.round_budget to {spent + labels:,} or more "
+        f"should release about {_about(facts)} more {NOUNS[queue]}."
+    )
+    return Outlook(queue=queue, labels=labels, facts=facts, one_by_one=False, text=text)
+
+
+def between_rounds(queue: RoundQueue, labels: int, facts: int, chances: Floats) -> Outlook | None:
+    """Return the outlook of a queue with no open round, given what a new one should take and release."""
+    noun = NOUNS[queue]
+    if facts >= NEW_ROUND_WORTH * labels > 0:
+        text = f"A new round (`kgmill labels new-round`) should release about {_about(facts)} {noun} "
+        return Outlook(queue=queue, labels=labels, facts=facts, one_by_one=False, text=f"{text}for {_labels(labels)}.")
+    best = np.sort(chances)[::-1][:AHEAD]
+    if not (facts := round(best.sum())):
+        return None
     text = (
         f"Checking {'candidates' if queue == 'candidates' else noun} one by one is now cheaper than sampling them: "
-        f"the next {_labels(labels)} should verify about {facts:,}."
+        f"the next {_labels(len(best))} should verify about {facts:,}."
     )
-    return Outlook(queue=queue, labels=labels, facts=facts, one_by_one=True, text=text)
+    return Outlook(queue=queue, labels=len(best), facts=facts, one_by_one=True, text=text)
 
 
 def _labels(count: int) -> str:
