@@ -71,7 +71,11 @@ def status(view: Workspace, jobs: Runner) -> State:
     job = jobs.progress()  # This comes first, so that a run that has ended is never shown with what it replaced.
     is_running = bool(job and job.is_running) or view.is_running()
     has_report = (view.root / paths.REPORT).exists()
-    return State(**dict(overview(view)), is_running=is_running, job=job, has_report=has_report)
+    standing = overview(view)
+    if job and job.exit_code == 0 and job.command.startswith("kgmill labels"):
+        # The verdict is still that of the run before the restart or the new round.
+        standing.headline.advice, standing.headline.actions = "That is done. Run the pipeline to carry on.", ["run"]
+    return State(**dict(standing), is_running=is_running, job=job, has_report=has_report)
 
 
 @router.post("/api/run")

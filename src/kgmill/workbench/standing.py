@@ -150,6 +150,9 @@ def _headline(
         verdict = live.verdict
         step = "release the graph" if verdict == "pass" else "record that, and to see the errors in the report"
         return told(*TITLES[verdict], f"The labels so far decide the gate. Run the pipeline to {step}.", "run")
+    if live and live.verdict == "needs_labels" and verdict != live.verdict:
+        verdict = live.verdict
+        return told(*TITLES[verdict], f"It wants about {live.labels_wanted:,} more.", "label", "run")
     if not outcome:
         if has_graph:
             summary = "The sources are read, so people can label while the models are trained."
@@ -166,7 +169,8 @@ def _headline(
         advice = "Raise `audit.max_labels` in `params.yaml` and run again, or improve the source and restart the audit."
         return told(tone, title, outcome.summary, "run", "restart", advice=advice)
     if outcome.verdict == "needs_labels":
-        return told(tone, title, outcome.summary, "label", "run")
+        summary = f"It wants about {wanted:,} more." if live and fresh else outcome.summary
+        return told(tone, title, summary, "label", "run")
     if wanted:
         return told(tone, title, outcome.summary, *(("run", "label") if fresh else ("label", "run")))
     return told(tone, title, outcome.summary, "run", "new-round")

@@ -120,7 +120,8 @@ function show(view, isPoll = false) {
       $("spoken").textContent = words(current).textContent;
       document.querySelector(".current").scrollIntoView({ block: "nearest" });
       document.querySelector(".statement").scrollIntoView({ block: "nearest" });
-      loadContext(current);
+      // Today's graph would vouch for what it has just gained, and tell which statements it has lost.
+      if (view.purpose !== "changes") loadContext(current);
     }
   }
   showContext();

@@ -84,12 +84,18 @@ async function goTo(wanted, afresh = false) {
     showCard(opened);
   });
   pending -= 1;
-  if (!listing && mine === requests) fill($("card"), element("p", "empty muted", problems.action));
+  if (!listing && problems.action) {
+    fill($("card"), element("div", "empty", element("h2", "", "Nothing to review yet"), element("p", "muted", withCode(problems.action))));
+    setProblem("action", "");
+  }
 }
 
 function move(steps) {
-  const wanted = Math.max(0, Math.min(position + steps, (listing?.total ?? 0) - 1));
-  if (listing?.total && (wanted !== position || !card)) goTo(wanted);
+  if (!listing?.total) return;
+  // If a colleague's verdict has taken the card out of the list, the next row has moved into its place.
+  const isListed = pending || listing.rows.some((row) => isSame(row, card));
+  const wanted = Math.max(0, Math.min(position + (isListed ? steps : Math.min(steps, 0)), listing.total - 1));
+  if (wanted !== position || !isListed) goTo(wanted);
 }
 
 async function send(judged, action, extra = {}) {
