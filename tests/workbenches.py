@@ -60,6 +60,7 @@ QUEUES = {
         row("odd", "citizen_of", "il", constraint=name, kind=name[:-2], strength=0.99, reason=name, literal=False)
         for name in ("range-1", "domain-2")
     ],
+    "constraints": [{"constraint": "range-1", "text": "A range", "declared": False, "cases": 9, "breaches": 1}],
     "duplicates": [{"first": "paris", "second": "paris_tx", "score": 0.6, "reason": "The same name"}],
 }
 

@@ -134,6 +134,16 @@ def test_an_unclear_verdict_is_refused_in_a_sentence(bench, client, triple, fiel
     assert not LabelStore(bench.paths.labels).history
 
 
+def test_dismissing_a_constraint_closes_its_breaches_until_it_is_taken_back(bench, client):
+    client.post("/api/constraints/range-1", json={"decision": "dismissed"}).raise_for_status()
+    assert "range-1" in (bench.root / "params.yaml").read_text()
+    assert client.get("/api/constraints", params={"id": "range-1"}).json()[0]["decision"] == "dismissed"
+    assert [each["kind"] for each in listed(client, "breaches")["rows"]] == ["domain"]
+    client.post("/api/constraints/range-1", json={"decision": None}).raise_for_status()
+    assert listed(client, "breaches")["total"] == 2
+    assert client.post("/api/constraints/other", json={"decision": "accepted"}).status_code == 409
+
+
 def test_the_order_follows_the_verdicts(tmp_path):
     Bench(tmp_path, facts(500))
     rows = [row(f"e{i}", "new!" if i < 20 else "new", f"e{i + 50}", score=0.9 - i / 200) for i in range(40)]

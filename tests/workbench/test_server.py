@@ -76,7 +76,7 @@ def test_home_follows_the_page_the_audit_and_a_failed_run(tmp_path):
     def status():
         return client.get("/api/status").raise_for_status().json()
 
-    assert status()["headline"]["title"] == "Nothing has run yet"
+    assert status()["headline"]["title"] == "The sources have not been read yet"
     assert "not been read" in client.get("/api/queues/suspects").json()["detail"]
 
     bench = Bench(tmp_path, facts(500))

@@ -13,7 +13,7 @@ from kgmill.serving import context
 from kgmill.serving.application import application
 from kgmill.workbench import home, labels, reference
 from kgmill.workbench.jobs import Jobs
-from kgmill.workbench.queues import downloads
+from kgmill.workbench.queues import constraints, downloads
 from kgmill.workbench.queues import routes as queues
 from kgmill.workbench.queues.kinds import KINDS
 from kgmill.workbench.queues.review import review_of
@@ -26,6 +26,7 @@ ROUTERS = [
     context.router,
     queues.router,
     downloads.router,
+    constraints.router,
     labels.router,
     reference.router,
 ]

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from kgmill.audit.change_outcome import ChangeOutcome
-from kgmill.audit.outcome import OUTCOME, Outcome
+from kgmill.audit.outcome import OUTCOME, AccuracyRange, Outcome
 from kgmill.audit.statistics import Verdict
 from kgmill.errors import KgmillError
 from kgmill.io.records import Content
@@ -23,7 +23,7 @@ from kgmill.workbench.queues.kinds import KINDS
 from kgmill.workbench.queues.review import Filters, review_of
 from kgmill.workbench.view import WorkspaceView
 
-Action = Literal["run", "label", "accept-drift", "accept-changes", "restart", "new-round"]
+Action = Literal["run", "label", "breaches", "accept-drift", "accept-changes", "restart", "new-round"]
 FEWEST_TIMED = 10
 """With fewer timed answers than this, the settings' cost model gives the pace."""
 FIRST_ROWS = 100
@@ -145,6 +145,8 @@ def _headline(
             return told("bad", f"The last run failed in the stage {stage}", message, "run")
         if stage == "release":
             return told("bad", "The release is blocked: the graph has drifted", message, "run", "accept-drift")
+        if stage in ("constraints", "changes"):
+            return told("bad", "The release is blocked by breaches of constraints", message, "breaches", "run")
         return told("bad", f"The release is blocked by the stage {stage}", message, "run")
     if live and live.verdict not in (verdict, "needs_labels"):
         verdict = live.verdict
@@ -158,7 +160,7 @@ def _headline(
             summary = "The sources are read, so people can label while the models are trained."
             return told("neutral", "No run has reached the audit yet", summary, "label", "run")
         summary = "A run reads the sources, trains the models and draws the gate's sample."
-        return told("neutral", "Nothing has run yet", summary, "run")
+        return told("neutral", "The sources have not been read yet", summary, "run")
 
     tone, title = TITLES[outcome.verdict]
     wanted = live.labels_wanted if live else outcome.labels_wanted
@@ -181,7 +183,8 @@ def _latest_release(view: WorkspaceView) -> LatestRelease | None:
         return None
     accuracy = f"above {record.threshold * 100:.4g}%"
     if record.interval:
-        accuracy = f"{record.interval['lower']:.1%} to {record.interval['upper']:.1%}"
+        bounds = {end: record.interval[end] for end in ("lower", "upper")}
+        accuracy = AccuracyRange.model_construct(None, **bounds).text
     return LatestRelease(name=record.name, date=record.date, triples=record.triples, accuracy=accuracy)
 
 

@@ -52,10 +52,11 @@ function taskItem(task) {
 let context = null;
 
 function showContext() {
-  const entities = context?.entities ?? [];
-  fill($("context"), entities.map((entity) => profile(entity, { withDescription: false })));
-  if ($("source")) fill($("source"), context && sourceLine(context.sources));
+  fill($("context"), context?.entities.map((entity) => profile(entity, { withDescription: false })));
+  showSource();
 }
+
+const showSource = () => $("source") && fill($("source"), context && sourceLine(context.sources));
 
 async function loadContext(task) {
   const triple = { head: task.head.id, relation: task.relation.id, tail: task.tail.id };
@@ -115,6 +116,7 @@ function show(view, isPoll = false) {
     setNotice(isSwap ? "The statement that you had open is no longer needed. Here is the next." : "");
     remarks.close();
     context = null;
+    showContext();
     $("scroller").scrollTop = 0;
     if (current) {
       $("spoken").textContent = words(current).textContent;
@@ -124,7 +126,7 @@ function show(view, isPoll = false) {
       if (view.purpose !== "changes") loadContext(current);
     }
   }
-  showContext();
+  showSource();
 }
 
 function setNotice(text) {

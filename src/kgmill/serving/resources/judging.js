@@ -42,10 +42,13 @@ function sourceLine(sources) {
 function profile(entity, { linkTo = null, withDescription = true } = {}) {
   const name = element("bdi", "", entity.name);
   const values = (facts) => facts.values.map((value, i) => [i > 0 && ", ", element("bdi", "", value)]);
-  const rows = entity.facts.map((facts) => [
-    element("dt", { dir: "auto" }, facts.is_incoming ? [element("abbr", { title: "The other entities have this one as their tail" }, "←"), " ", facts.name] : facts.name),
-    element("dd", "", values(facts), facts.has_more && ", …"),
-  ]);
+  const arrow = () => element("abbr", { title: "The other entities have this one as their tail" }, "← ");
+  const line = (facts) =>
+    element("li", { dir: "auto" }, element("span", "muted", facts.is_incoming && arrow(), facts.name), " ", values(facts), facts.has_more && ", …");
+  const unfold = ({ target }) => {
+    target.closest(".profile").classList.add("unfolded");
+    target.remove();
+  };
   return element(
     "section",
     "profile",
@@ -53,7 +56,8 @@ function profile(entity, { linkTo = null, withDescription = true } = {}) {
       entity.types.map((type) => [element("bdi", "chip", type), " "])),
     withDescription && [identifier(entity), entity.description && element("p", { dir: "auto" }, entity.description)],
     entity.aliases.length > 0 && element("p", "muted", "Also called ", element("bdi", "", entity.aliases.join(", "))),
-    rows.length ? element("dl", "", rows) : element("p", "muted", "The graph has no other fact about it."),
+    entity.facts.length ? element("ul", "", entity.facts.map(line)) : element("p", "muted", "The graph has no other fact about it."),
+    entity.facts.length > 1 && element("button", { class: "quiet", onclick: unfold }, "Show more"),
   );
 }
 

@@ -15,13 +15,14 @@ from kgmill.labels.store import Label, Queue, Triple, Votes
 from kgmill.learning import queue as learning
 from kgmill.serving.graph_view import Ints, Mask
 from kgmill.tasks import paths
+from kgmill.workbench.queues.constraints import decided
 from kgmill.workbench.queues.kinds import KINDS, QueueKind
 from kgmill.workbench.queues.ordering import LiveOrder, Ranking
 from kgmill.workbench.queues.table import QueueTable, Sort, as_triples
 from kgmill.workbench.view import WorkspaceView
 
-Status = Literal["open", "accepted", "rejected", "corrected", "unsure", "skipped", "certified"]
-"""A certified row is released on the strength of a sample, and nobody has judged it."""
+Status = Literal["open", "accepted", "rejected", "corrected", "unsure", "skipped", "certified", "dismissed"]
+"""A certified row is released on the strength of a sample, and a dismissed one breaks a dismissed constraint."""
 STATUSES: tuple[Status, ...] = get_args(Status)
 _OF_ANSWER: dict[str, Status] = {"correct": "accepted", "wrong": "rejected", "unsure": "unsure"}
 Typed = Annotated[str, StringConstraints(strip_whitespace=True, max_length=2000)]
@@ -74,6 +75,13 @@ class Review:
             released = read_table(additions, [*TRIPLE, "origin"]).to_pydict().values()
             certified = [(h, r, t) for h, r, t, origin in zip(*released, strict=True) if origin != "verified"]
             self._unjudged[self.table.find(certified)[0]] = STATUSES.index("certified")
+        if kind.name == "breaches" and "constraint" in rows.column_names:
+            dismissed = pa.array(
+                [key for key, decision in decided(view).items() if decision == "dismissed"], pa.string()
+            )
+            self._unjudged[np.asarray(pc.is_in(self.table.table["constraint"], dismissed))] = STATUSES.index(
+                "dismissed"
+            )
         self._statuses = self._unjudged
         self._counted: list[Label] | None = None
         with view.labels() as store:
@@ -134,6 +142,8 @@ def review_of(view: WorkspaceView, name: Queue) -> Review:
     inputs = [kind.file, kind.learner_file, paths.TRIPLES, *paths.VOCABULARY]
     if name in ("candidates", "implied"):
         inputs.append(paths.AUDIT / ADDITIONS)
+    if name == "breaches":
+        inputs.append(paths.PARAMS)
     review = view.cached(("queue", name), inputs, lambda: Review(view, kind))
     with view.labels() as store:
         review.catch_up(store)

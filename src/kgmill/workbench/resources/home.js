@@ -55,6 +55,7 @@ async function act(name) {
 function actionButton(name, isFirst, isRunning) {
   const style = isFirst ? "button primary" : "button";
   if (name === "label") return element("a", { class: style, href: url("/label") }, "Label");
+  if (name === "breaches") return element("a", { class: style, href: url("/queues/breaches") }, "Review the breaches");
   return element("button", { class: style, id: name, disabled: isRunning, onclick: () => act(name) }, ACTIONS[name].words);
 }
 

@@ -9,6 +9,7 @@ const STATUS_MARKS = {
   unsure: ["? unsure", "warn"],
   skipped: ["→ skipped", "muted"],
   certified: ["✓ certified", "muted"],
+  dismissed: ["– dismissed", "muted"],
 };
 const SAID = IS_PAIRS ? { correct: "the same", wrong: "different" } : { correct: "true", wrong: "wrong" };
 
@@ -63,6 +64,26 @@ function drawing(markup) {
   const holder = element("div", "");
   holder.innerHTML = markup;  // The server's template has escaped every name in it.
   return holder;
+}
+
+/** `decide` stores a decision on the constraint, and `showAll` filters the rows by it. */
+function constraintBox(constraint, decide, showAll) {
+  const { decision, declared, breaches, cases } = constraint;
+  const button = (words, title, action) => element("button", { title, onclick: action }, words);
+  const standing = decision ?? (declared ? "declared" : "learnt");
+  return element(
+    "div",
+    "constraint",
+    element("p", { dir: "auto" }, constraint.text, " ", element("span", "chip", standing)),
+    element(
+      "p",
+      "row small",
+      button(`Show its ${count(breaches)} ${breaches === 1 ? "breach" : "breaches"}`, cases && `It applies to ${counted(cases, "case")}.`, showAll),
+      !decision && !declared && button("Accept the constraint", "A new breach of it will block a run.", () => decide("accepted")),
+      decision !== "dismissed" && button("Dismiss it", "It will no longer be checked.", () => decide("dismissed")),
+      decision && button("Take that back", "", () => decide(null)),
+    ),
+  );
 }
 
 function cardParts(card, scoreTitle) {

@@ -51,6 +51,20 @@ function showCard(shown) {
   $("rows").querySelector("[aria-current]")?.scrollIntoView({ block: "nearest" });
   showButtons();
   if (card?.may_have_properties) showProperties(card);
+  if (card?.constraints.length) showConstraints(card);
+}
+
+async function showConstraints(asked) {
+  const found = await Promise.all(asked.constraints.map((id) => api("/api/constraints", { id }).catch(() => [])));
+  const box = (constraint) => {
+    const decide = async (decision) => {
+      await attempt(() => api(`/api/constraints/${encodeURIComponent(constraint.constraint)}`, {}, { decision }), "Not saved.");
+      showConstraints(asked);
+      poll();
+    };
+    return constraintBox(constraint, decide, () => setFilters({ ...DEFAULTS, status: "all", reason: constraint.constraint }));
+  };
+  if (asked === card) fill($("constraints"), found.flat().map(box));
 }
 
 async function showProperties(asked) {
