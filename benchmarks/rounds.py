@@ -6,15 +6,15 @@ python benchmarks/rounds.py implied WORKSPACE          implied facts released fo
 python benchmarks/rounds.py edits GRAPH WORKSPACE      later additions in one half's top 500, after the other's edits
 python benchmarks/rounds.py guarantee                  simulated rounds that release a set below the threshold
 
-WORKSPACE has had a `kgmill run` on the whole graph, and is only read. The judged pool answers, so the candidates are
-cut to the first --depth. If the pool lacks any of those, the script writes them to a blind sheet and stops.
+WORKSPACE has had a `kgmill run` on the whole graph, and is only read. The judged pool answers. If it lacks a triple
+that is asked about or released, the script writes all those to a blind sheet and gives no figure. The new verdicts may
+change the order, so this can take a few turns. --depth cuts the candidates short, as the setting complete.limit does.
 """
 
 import argparse
 import csv
 import hashlib
 import shutil
-import sys
 import tempfile
 from pathlib import Path
 
@@ -70,20 +70,32 @@ def certify(db, opening, ranking, is_true, salt, labels):
     return sample, certified
 
 
+class Pool(dict):
+    """Whether each judged triple is true. It notes every other triple that is asked for, so that none is counted."""
+
+    def __init__(self, graph, half):
+        self.name, self.unjudged = f"{graph}-candidates", set()
+        super().__init__({triple: verdict == "true" for triple, verdict in pools.verdicts(self.name, half).items()})
+
+    def __missing__(self, triple):
+        self.unjudged.add(triple)
+        return True  # With this guess the run can go on, and list what else it is likely to need.
+
+    def require_judged(self):
+        if self.unjudged:
+            count = pools.write_blind_sheet(self.name, self.unjudged, sheet := Path(f"{self.name}-unjudged.tsv"))
+            raise SystemExit(f"{count:,} triples need judging. Fill in {sheet}, run `pools.py add`, and start again.")
+
+
 def judged_candidates(arguments):
-    """Return the candidates that the pool can answer for, and its verdicts."""
-    pool, found = f"{arguments.graph}-candidates", read_table(arguments.workspace / FOUND)[: arguments.depth]
+    """Return the candidates, and the pool that answers for them."""
+    found, pool = read_table(arguments.workspace / FOUND)[: arguments.depth], Pool(arguments.graph, arguments.half)
     if arguments.half:
         found = found.filter([pools.half_of(head) == arguments.half for head in found["head"].to_pylist()])
-    verdicts = pools.verdicts(pool, arguments.half)
-    is_judged = [triple in verdicts for triple in as_triples(found)]
-    if not all(is_judged):
-        count = pools.write_blind_sheet(pool, as_triples(found), sheet := Path(f"{pool}-unjudged.tsv"))
-        print(f"{count:,} of the {len(found):,} candidates are unjudged. They are in {sheet}.", file=sys.stderr)
-        if not arguments.leave_out_unjudged:
-            raise SystemExit("Judge them and run `pools.py add`, or lower --depth, or give --leave-out-unjudged.")
-        print(f"The {count:,} unjudged candidates are left out, so these figures are not those of a real run.\n")
-    return found.filter(is_judged), {triple: verdict == "true" for triple, verdict in verdicts.items()}
+    if arguments.judged_only:
+        before, found = len(found), found.filter([triple in pool for triple in as_triples(found)])
+        print(f"{before - len(found):,} unjudged candidates are left out, so these are not a real run's figures.\n")
+    return found, pool
 
 
 def print_releases(releases, found, truth, labels):
@@ -99,6 +111,7 @@ def print_releases(releases, found, truth, labels):
             rows.append(
                 [half or "all", f"{np.mean(true):,.0f}", spread, precision, read, f"{np.mean(true) / read:.2f}"]
             )
+    truth.require_judged()
     print_table(["Heads", "True facts released", "Range", "Precision", "By reading from the top", "Ratio"], rows)
 
 
@@ -108,13 +121,13 @@ def labels(arguments):
     doubted = unfit_to_support(read_table(doubts, [*TRIPLE, "suspicion"]) if doubts.exists() else None, {})
     taught, opening, ranking = frozen("candidates", found, truth, doubted)
     queue, triples = candidate_queue(found), as_triples(ranking)
-    is_true, releases, deepest = np.array([truth[triple] for triple in triples], np.bool_), [], 0
+    is_true, releases, deepest = np.array([truth.get(triple, True) for triple in triples], np.bool_), [], 0
     with database() as db:
         for salt in range(arguments.salts):
             sample, certified = certify(db, opening, ranking, is_true, salt, arguments.labels - len(taught))
             deepest = max([deepest, *(step.prefix for step in sample.steps)])
             released = {triples[row] for row in np.flatnonzero(certified)}
-            verdicts = taught | {triples[row]: bool(is_true[row]) for row in sample.rows}
+            verdicts = taught | {triples[row]: truth[triples[row]] for row in sample.rows}
             while (left := arguments.labels - len(verdicts)) > 0:
                 order = (queue.triples[row] for row in queue.learn(verdicts).order)
                 if not (batch := [triple for triple in order if triple not in released][: min(REFIT, left)]):
@@ -154,7 +167,7 @@ def commands(arguments):
                 if row["needed_for"] in ("release", "implied facts"):
                     row["correct"] = "yes"
                     spent += row["needed_for"] == "implied facts"
-                elif triple in truth and left:
+                elif row["needed_for"] in ("additions", "candidates") and left:
                     row["correct"], left = "yes" if truth[triple] else "no", left - 1
             with sheet.open("w", encoding="utf-8", newline="") as file:
                 writer = csv.DictWriter(file, list(rows[0]))
@@ -269,8 +282,8 @@ if __name__ == "__main__":
         add("--salts", type=int, default=10 if task is guarantee else 50)
         add("--runs", type=int, default=4000)
         add("--labels", type=int, default=300)
-        add("--depth", type=int, default=3000)
-        add("--leave-out-unjudged", action="store_true")
+        add("--depth", type=int)
+        add("--judged-only", action="store_true")
         add("--later", type=Path, metavar="WORKSPACE")
     parsed = parser.parse_args()
     parsed.task(parsed)
