@@ -5,17 +5,21 @@ import io
 import random
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pyarrow as pa
 import pytest
 from auditing import Bench, facts, triple_of, write_rows
 from openpyxl import load_workbook
-from workbenches import MARKUP, QUEUES, client_of, row, small_workspace, write_queue
+from workbenches import MARKUP, QUEUES, TRIPLES, client_of, row, small_workspace, write_queue
 
+from kgmill.audit.sampling.ordering import as_table
+from kgmill.io.files import write_parquet
 from kgmill.labelling.exchange import import_sheets
 from kgmill.labels.repairs import merges, replacements
 from kgmill.labels.store import SAME_AS, LabelStore
 from kgmill.learning.candidates import candidate_queue
 from kgmill.tasks import paths
+from kgmill.workbench.queues import ordering, routes
 from kgmill.workspace.state import run_lock
 
 ADA, ZOE, ODD, BOND = map(triple_of, QUEUES["candidates"])
@@ -155,6 +159,22 @@ def test_the_order_follows_the_verdicts(tmp_path):
         judge(client, triple_of(each), "reject")
     client.get("/api/queues/candidates/download")  # It waits for the newest order, however slow the machine is.
     assert [relation for _, relation, _ in triples(client)] == ["new"] * 20 + ["new!"] * 16
+
+
+def test_a_row_that_explores_gets_every_second_turn(bench, client, monkeypatch):
+    def review_order(queue, answers):
+        """The likeliest error is always first, and a row that explores always second."""
+        likely, exploring = ([row for row in rows if queue.triples[row] not in answers] for rows in ([0, 1], [2, 3]))
+        return np.array([*likely[:1], *exploring[:1], *likely[1:]]), np.zeros(4), np.array(exploring[:1], int)
+
+    monkeypatch.setattr(ordering, "review_order", review_order)
+    monkeypatch.setattr(routes, "PATIENCE_OF_A_VERDICT", None)
+    write_queue(bench.root, "suspects", [row(*each) for each in TRIPLES[:4]])
+    write_parquet(bench.root / paths.SUSPECT_QUEUE, as_table(TRIPLES[:4], prior=np.zeros(4)))
+    seen = [TRIPLES[0]]
+    for _ in range(3):
+        seen.append(triple_of(judge(client, seen[-1], "accept", "suspects").json()["card"]))
+    assert seen == [TRIPLES[0], TRIPLES[2], TRIPLES[1], TRIPLES[3]]
 
 
 def test_it_follows_runs_and_keeps_verdicts_that_a_run_has_dropped(bench, client):

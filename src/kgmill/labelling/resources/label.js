@@ -35,7 +35,7 @@ function taskItem(task) {
   if (task !== current) return element("li", "", words(task), task.answer && mark(task));
   const explained = [task.relation, task.tail].filter((thing) => thing.description || identifier(thing));
   const entry = (thing) => [
-    element("dt", { dir: "auto" }, element("bdi", "", thing.name), " ", identifier(thing)),
+    element("dt", { dir: "auto" }, thing.name, " ", identifier(thing)),
     element("dd", { dir: "auto" }, thing.description),
   ];
   return element(
@@ -91,8 +91,8 @@ function show(view, isPoll = false) {
   current = view.tasks?.find((task) => task.key === view.current) ?? null;
   last = view.last;
   $("waiting").hidden = true;
-  $("bar").hidden = $("keys").hidden = false;
-  $("card").hidden = !current;
+  $("keys").hidden = false;
+  $("card").hidden = $("bar").hidden = !current;
   $("finished").hidden = Boolean(current);
   $("purpose").textContent = PURPOSES[view.purpose] ?? "";
   $("bar").value = view.left ? view.done / (view.done + view.left) : 1;

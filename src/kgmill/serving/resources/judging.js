@@ -40,7 +40,7 @@ function sourceLine(sources) {
 
 /** Return an entity's panel. `linkTo` gives the address of its page, where the application has one. */
 function profile(entity, { linkTo = null, withDescription = true } = {}) {
-  const name = element("bdi", "", entity.name);
+  const name = entity.name;
   const values = (facts) => facts.values.map((value, i) => [i > 0 && ", ", element("bdi", "", value)]);
   const arrow = () => element("abbr", { title: "The other entities have this one as their tail" }, "← ");
   const line = (facts) =>
@@ -52,7 +52,7 @@ function profile(entity, { linkTo = null, withDescription = true } = {}) {
   return element(
     "section",
     "profile",
-    element("h3", "", linkTo ? element("a", { href: linkTo(entity.id) }, name) : name, " ",
+    element("h3", { dir: "auto" }, linkTo ? element("a", { href: linkTo(entity.id) }, name) : name, " ",
       entity.types.map((type) => [element("bdi", "chip", type), " "])),
     withDescription && [identifier(entity), entity.description && element("p", { dir: "auto" }, entity.description)],
     entity.aliases.length > 0 && element("p", "muted", "Also called ", element("bdi", "", entity.aliases.join(", "))),

@@ -60,7 +60,7 @@ class Verdict(Statement):
     right_value: Identifier | None = Field(None, description="An id, a name or a value, or the duplicate to keep.")
     note: Note | None = None
     seconds: float | None = Field(None, ge=0, allow_inf_nan=False)
-    position: int = Field(0, ge=0, description="The row's place in the view that the query's filters make.")
+    position: int = Field(0, ge=0, description="The place in the query's view from which to take the next card.")
 
 
 class Next(BaseModel):
@@ -110,6 +110,7 @@ def judge(request: Request, view: Workspace, name: Queue, verdict: Verdict, pagi
     triple = verdict.head, verdict.relation, verdict.tail
     own_rows = _rows_of(review, triple)
     label = _label(review, verdict, triple, own_rows)
+    was_exploring = not review.order.ranking.exploring.isdisjoint(own_rows.tolist())
     was_skipped = reviewers.set_skipped(name, verdict.annotator, triple, verdict.action == "skip")
     with view.labels() as store:
         reviews = (each for each in store.by_triple.get(triple, ()) if each.queue)
@@ -131,6 +132,9 @@ def judge(request: Request, view: Workspace, name: Queue, verdict: Verdict, pagi
             position, shown = int(places[0]) if len(places) else None, triple
         else:
             start = verdict.position + (verdict.position in places)
+            # Each new order starts with a likely error again, so the row that explores would never get its turn.
+            explores = [row in selection.ranking.exploring for row in selection.rows[start : start + 2].tolist()]
+            start += explores == [False, True] and paging.sort == "best" and not was_exploring
             position, shown = _free_row(review, selection, start, {*held, triple})
         if shown:
             reviewers.open(verdict.annotator, shown)

@@ -19,6 +19,8 @@ const statusMark = (status) => element("span", `mark ${STATUS_MARKS[status][1]}`
 const cardWords = (card, attributes) => sentence(card.pieces, card.head_name, card.tail_name, attributes);
 const entityLink = (id) => url(QUEUE.entityPage, { id });
 
+const scoreHeading = (title) => (title.startsWith("Chance") ? `Likely ${title.split(" ").at(-1)}` : title.split(" ")[0]);
+
 function scoreText(score, title) {
   if (score === null) return "";
   if (!title.startsWith("Chance")) return score.toFixed(3);
@@ -69,7 +71,11 @@ function drawing(markup) {
 /** `decide` stores a decision on the constraint, and `showAll` filters the rows by it. */
 function constraintBox(constraint, decide, showAll) {
   const { decision, declared, breaches, cases } = constraint;
-  const button = (words, title, action) => element("button", { title, onclick: action }, words);
+  const button = (words, title, action) => {
+    const node = element("button", { title }, words);
+    onClick(node, action);
+    return node;
+  };
   const standing = decision ?? (declared ? "declared" : "learnt");
   return element(
     "div",

@@ -10,6 +10,7 @@ const inAddress = new URLSearchParams(location.search);
 let filters = Object.fromEntries(Object.entries(DEFAULTS).map(([name, value]) => [name, inAddress.get(name) ?? value]));
 let listing = null, card = null;
 let position = 0;  // The card's place in the whole view.
+let chosen = 0;  // The place that the person last went to. Open rows are taken from there, as the order changes.
 let shownAt = 0, undoneAt = 0;
 let busy = false, requests = 0, drawnListing = "", pending = 0;
 const given = [];  // This tab's verdicts and skips, which Undo takes back, the newest last.
@@ -24,7 +25,7 @@ function showListing(shown) {
   if (drawnListing !== (drawnListing = JSON.stringify([listing, filters]))) {
     const { offset, total, rows } = listing;
     fill($("rows"), rows.map((row, i) => listRow(row, listing.score_title, () => goTo(offset + i).then(() => setListing(false)))));
-    $("score-title").textContent = listing.score_title?.split(" ")[0] ?? "";
+    $("score-title").textContent = scoreHeading(listing.score_title ?? "");
     $("score-title").title = listing.score_title ?? "";
     $("range").textContent = rows.length ? `${count(offset + 1)}–${count(offset + rows.length)} of ${count(total)}` : "No rows";
     $("previous-page").disabled = !offset;
@@ -85,7 +86,7 @@ function showButtons() {
 async function goTo(wanted, afresh = false) {
   if (busy && !afresh) return;
   const mine = ++requests, offset = Math.floor(wanted / PAGE_SIZE) * PAGE_SIZE;
-  position = wanted;
+  position = chosen = wanted;
   pending += 1;
   await attempt(async () => {
     const rows = afresh || offset !== listing.offset ? await api(API, pageQuery(offset)) : listing;
@@ -116,7 +117,7 @@ async function send(judged, action, extra = {}) {
   busy = true;
   const mine = ++requests;
   const isSaved = await attempt(async () => {
-    const verdict = { ...tripleOf(judged), annotator: annotator(), action, position, ...extra };
+    const verdict = { ...tripleOf(judged), annotator: annotator(), action, position: filters.status === "open" ? chosen : position, ...extra };
     const next = await api(`${API}/verdicts`, pageQuery(0), verdict);
     if (action === "undo") given.pop();
     else given.push({ card: judged, action: action === "reject" && extra.right_value ? "correct" : action });
@@ -155,8 +156,8 @@ function correct() {
 function setFilters(changed) {
   filters = { ...filters, ...changed };
   for (const name of ["search", "entity", "sort"]) if (fields[name].value !== filters[name]) fields[name].value = filters[name];
-  const chosen = Object.entries(filters).filter(([name, value]) => value !== DEFAULTS[name]);
-  history.replaceState(null, "", url(location.pathname, Object.fromEntries(chosen)));
+  const set = Object.entries(filters).filter(([name, value]) => value !== DEFAULTS[name]);
+  history.replaceState(null, "", url(location.pathname, Object.fromEntries(set)));
   $("list").scrollTop = 0;
   return goTo(0, true);
 }
