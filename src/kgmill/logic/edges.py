@@ -49,7 +49,7 @@ class Edges:
     def fans_out(self, relation: int) -> bool:
         """Return whether a relation has more distinct tails than heads, as from a country to its towns."""
         heads, tails = (self._pairs(directed) // self.n_entities for directed in (relation, self.inverse(relation)))
-        return np.count_nonzero(np.diff(tails)) > np.count_nonzero(np.diff(heads))
+        return bool(np.count_nonzero(np.diff(tails)) > np.count_nonzero(np.diff(heads)))
 
     def sample(self, most: int) -> Ints:
         """Return at most `most` random rows of each directed relation, sorted, and the same ones on every call."""

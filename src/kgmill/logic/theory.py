@@ -61,7 +61,9 @@ class Theory:
         """Return which triples follow from one edge, by a rule whose conclusions the owner does not store."""
         found = np.zeros(len(triples), np.bool_)
         for (_, _, (premise,)), own in self._unstored(triples, n_steps=1):
-            found[own] |= edges.contains(triples[own] * [1, 0, 1] + [0, premise, 0])
+            rows = triples[own]
+            rows[:, 1] = premise
+            found[own] |= edges.contains(rows)
         return found
 
     def is_shortcut(self, edges: Edges, triples: Triples) -> Mask:
@@ -86,7 +88,8 @@ class Theory:
         """Return which triples give another value to an entity that has one, under a relation that takes one."""
         heads, relations, tails = triples.T
         found: Mask = self._one_tail[relations] & edges.has_value(heads, relations)
-        return found | (self._one_head[relations] & edges.has_value(tails, relations + self._n_relations))
+        found |= self._one_head[relations] & edges.has_value(tails, relations + self._n_relations)
+        return found
 
     def _unstored(self, triples: Triples, n_steps: int) -> Iterator[tuple[Encoded, Ints]]:
         """Yield each rule of so many steps whose conclusions are not stored, with its relation's positions."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import pyarrow as pa
 
@@ -109,6 +109,9 @@ def read_traits(path: Path) -> dict[str, Traits]:
         for rule in row["rules"]:
             steps = tuple(Step(**step) for step in rule["path"])
             rules.append(Rule(row["relation"], steps, rule["stored"], rule["declared"], rule["held"], rule["cases"]))
-        fields = {name: tuple(value) if isinstance(value, list) else value for name, value in row.items()}
-        traits[row["relation"]] = Traits(**fields | {"rules": tuple(rules)})
+        fields: dict[str, Any] = {
+            name: tuple(value) if isinstance(value, list) else value for name, value in row.items()
+        }
+        fields["rules"] = tuple(rules)
+        traits[row["relation"]] = Traits(**fields)
     return traits
