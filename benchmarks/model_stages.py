@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 from common import DATA
+from pools import HISTORIES, write_source
 
 from kgmill.graph.vocabulary import Vocabulary
 from kgmill.models.evaluation import evaluate
@@ -27,6 +28,7 @@ class Graph:
     def __init__(self, name: str) -> None:
         self.name, self.root = name, WORKSPACES / name
         self.root.mkdir(parents=True, exist_ok=True)
+        self.source = write_source(name, self.root / "source") if name in HISTORIES else DATA / "graphs" / name
         if not (self.root / paths.TEXT).exists():
             for stage in ("extract", "subset", "validate", "split", "encode"):
                 self.run(stage)
@@ -42,7 +44,7 @@ class Graph:
 
     def run(self, stage: str, **settings) -> tuple[float, float]:
         """The whole process's CPU seconds, and its peak memory in GB."""
-        params = {"extract": {"sources": [str(DATA / "graphs" / self.name)]}}
+        params = {"extract": {"sources": [str(self.source)]}}
         (self.root / paths.PARAMS).write_text(json.dumps({stage: settings} | params))
         shutil.rmtree(self.root / paths.PARTIAL / stage, ignore_errors=True)
         return measured([sys.executable, "-m", "kgmill.tasks", stage], self.root)

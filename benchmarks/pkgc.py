@@ -1,5 +1,6 @@
-"""PKGC on a graph that has classification sets.
+"""PKGC on a graph's real gaps, or on its classification sets.
 
+python benchmarks/pkgc.py real wiki27k [default steps=120 ...]   how well it orders the judged candidates
 python benchmarks/pkgc.py train wiki27k [default support=none ...]   accuracy on a sample of each set
 python benchmarks/pkgc.py rerank wiki27k   the last trained model reranks the embedding's top 30
 python benchmarks/pkgc.py speed wiki27k    its scoring, against a plain transformers loop
@@ -12,9 +13,11 @@ import pyarrow as pa
 import torch
 from common import print_table
 from model_stages import Graph, cpu_timed, variants
+from pools import verdicts
+from scipy.stats import mannwhitneyu
 
 from kgmill.graph.queries import KnownAnswers, sample
-from kgmill.graph.tables import read_table
+from kgmill.graph.tables import TRIPLE, read_table
 from kgmill.models.evaluation import best_threshold, classification_figures, rank, summarise
 from kgmill.models.loading import load_scorer
 from kgmill.models.pkgc.model import ENCODER, load_network
@@ -40,11 +43,15 @@ def classify(scorer, sets: pa.Table, vocabulary) -> dict[str, dict[str, float]]:
     return figures
 
 
-def train(graph: Graph, *arguments: str) -> None:
-    """The default is measured on the whole test sets, and other settings on 2,000 triples of each."""
-    for stage, output in (("embed", paths.EMBED), ("negatives", paths.NEGATIVES)):
+def draw_negatives(graph: Graph) -> None:
+    for stage, output in (("embed", paths.EMBED), ("negatives", paths.NEGATIVES / "pairs")):
         if not (graph.root / output).exists():
             graph.run(stage)
+
+
+def train(graph: Graph, *arguments: str) -> None:
+    """The default is measured on the whole test sets, and other settings on 2,000 triples of each."""
+    draw_negatives(graph)
     sets = pa.concat_tables(read_table(graph.root / path) for path in (paths.CLASSIFICATION, paths.HARD_SETS))
     parts = sets["part"].to_numpy()
 
@@ -58,6 +65,26 @@ def train(graph: Graph, *arguments: str) -> None:
 
     arguments = arguments or ("default",)
     header = ["Settings", "Closed world, accuracy / F1", "Open world", "Hard negatives", "CPU seconds"]
+    print_table(header, map(row, arguments, variants(list(arguments))))
+
+
+def real(graph: Graph, *arguments: str) -> None:
+    """Only the tuning half is measured, since the defaults were chosen on it. Unsure counts as wrong."""
+    draw_negatives(graph)
+    judged = verdicts(f"{graph.name}-candidates", "tuning")
+    triples = graph.vocabulary.encode(pa.table(list(zip(*judged, strict=True)), names=TRIPLE))
+    is_true = np.array([verdict == "true" for verdict in judged.values()])
+
+    def row(argument: str, settings: dict) -> list[str]:
+        seconds, _ = graph.run("pkgc", **settings)
+        scores = load_scorer(graph.root / paths.PKGC).score(triples)
+        auc = mannwhitneyu(scores[is_true], scores[~is_true]).statistic / is_true.sum() / (~is_true).sum()
+        lengths = np.arange(1, len(scores) + 1)
+        prefix = lengths[np.cumsum(is_true[np.argsort(-scores)]) >= 0.9 * lengths].max(initial=0)
+        return [argument, f"{auc:.3f}", f"{prefix} of {len(scores)}", f"{seconds:.0f}"]
+
+    arguments = arguments or ("default",)
+    header = ["Settings", "AUC", "Longest prefix at 90%", "CPU seconds to build"]
     print_table(header, map(row, arguments, variants(list(arguments))))
 
 
@@ -97,4 +124,4 @@ def speed(graph: Graph) -> None:
 
 if __name__ == "__main__":
     command, name, *rest = sys.argv[1:]
-    {"train": train, "rerank": rerank, "speed": speed}[command](Graph(name), *rest)
+    {"real": real, "train": train, "rerank": rerank, "speed": speed}[command](Graph(name), *rest)

@@ -1,1 +1,1 @@
-"""PKGC: a pretrained language model fine-tuned to judge triples written as prompts (Lv et al. 2022)."""
+"""PKGC: a pretrained language model that judges triples written as prompts (Lv et al. 2022)."""

@@ -32,7 +32,7 @@ AnyPrompter = Prompter | PairPrompter
 
 
 class Pkgc(Scorer):
-    """Scores the log-odds that a triple is true. Each score costs a pass of the encoder, so use it on shortlists."""
+    """Scores the log-odds that a triple is true, or that its text entails it. A score costs a pass of the encoder."""
 
     def __init__(self, folder: Path, workers: Workers = LOCAL) -> None:
         self.manifest, self._workers = read_manifest(folder), workers

@@ -82,7 +82,8 @@ class PairPrompter:
         entities, which = np.unique(triples[:, ::2], return_inverse=True)
         names = [self._labels[entity] for entity in entities.tolist()]
         readable = [bool(name and not (english_only and is_in_another_script(name))) for name in names]
-        both: Flags = np.array(readable, np.bool_)[which.reshape(-1, 2)].all(axis=1)
+        heads, tails = np.array(readable, np.bool_)[which.reshape(-1, 2).T]
+        both: Flags = heads & tails
         return both
 
     def __call__(self, triples: Triples, rng: np.random.Generator | None = None) -> list[Tokens]:

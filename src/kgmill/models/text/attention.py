@@ -55,11 +55,11 @@ def _disentangled_attention(
 
     def by_head(vectors: Tensor) -> Tensor:
         """Move the heads to the front: (..., width) becomes (heads, ..., width / heads)."""
-        return vectors.unflatten(-1, (heads, -1)).movedim(-2, 0).contiguous()
+        return torch.unflatten(vectors, -1, (heads, -1)).movedim(-2, 0).contiguous()
 
     def with_distances(content: Tensor, projection: Any, chosen: Tensor) -> Tensor:
-        products = content.flatten(1, 2) @ by_head(projection(distances)).transpose(1, 2)
-        return products.unflatten(1, (batch, n)).gather(3, chosen.expand(heads, batch, n, n))
+        products: Tensor = content.flatten(1, 2) @ by_head(projection(distances)).transpose(1, 2)
+        return products.view(heads, batch, n, -1).gather(3, chosen.expand(heads, batch, n, n))
 
     query, key, value = (by_head(part(states)) for part in (module.query_proj, module.key_proj, module.value_proj))
     logits = (query @ key.transpose(2, 3)).float()
