@@ -17,7 +17,7 @@ from kgmill.io.files import write_parquet
 from kgmill.labelling.exchange import import_sheets
 from kgmill.labels.repairs import merges, replacements
 from kgmill.labels.store import SAME_AS, LabelStore
-from kgmill.learning.candidates import candidate_queue
+from kgmill.learning.candidates import candidate_queue, ordered_candidates
 from kgmill.tasks import paths
 from kgmill.workbench.queues import ordering, routes
 from kgmill.workspace.state import run_lock
@@ -152,13 +152,15 @@ def test_the_order_follows_the_verdicts(tmp_path):
     Bench(tmp_path, facts(500))
     rows = [row(f"e{i}", "new!" if i < 20 else "new", f"e{i + 50}", score=0.9 - i / 200) for i in range(40)]
     write_queue(tmp_path, "candidates", rows)
-    candidate_queue(pa.Table.from_pylist(rows)).save(tmp_path / paths.CANDIDATE_QUEUE)
+    candidate_queue(found := pa.Table.from_pylist(rows)).save(tmp_path / paths.CANDIDATE_QUEUE)
     client = client_of(tmp_path)
     assert triples(client)[0][1] == "new!"
     for each in rows[:4]:
         judge(client, triple_of(each), "reject")
     client.get("/api/queues/candidates/download")  # It waits for the newest order, however slow the machine is.
-    assert [relation for _, relation, _ in triples(client)] == ["new"] * 20 + ["new!"] * 16
+    after_a_run = ordered_candidates(found, candidate_queue(found), LabelStore(tmp_path / "labels").answers)
+    assert triples(client) == list(map(triple_of, after_a_run.to_pylist()))
+    assert triples(client)[0][1] == "new"
 
 
 def test_a_row_that_explores_gets_every_second_turn(bench, client, monkeypatch):

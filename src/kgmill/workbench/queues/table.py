@@ -97,7 +97,7 @@ class QueueTable:
         places = (self.entities.position, self.relations.position, self.entities.position)
         codes = [np.array([place(triple[part]) for triple in triples], np.int64) for part, place in enumerate(places)]
         keys = np.where(np.minimum.reduce(codes) < 0, -1, self._keys(*codes))
-        first, end = (np.searchsorted(self._sorted_keys, keys, side) for side in ("left", "right"))  # type: ignore[call-overload]
+        first, end = (np.searchsorted(self._sorted_keys, keys, side) for side in ("left", "right"))
         numbers = np.repeat(np.arange(len(keys)), end - first)
         offsets = np.arange(len(numbers)) - np.searchsorted(numbers, numbers)
         return self._by_key[first[numbers] + offsets], numbers
@@ -165,7 +165,8 @@ class QueueTable:
         vocabulary = self.relations if part == "relation" else self.entities
         codes = {"head": self.heads, "relation": self.relation_codes, "tail": self.tails}[part]
         # Sorting values is several times faster than a stable sort of indices.
-        return np.sort(vocabulary.ranks[codes] * len(self) + np.arange(len(self))) % max(len(self), 1)
+        keys: Ints = np.sort(vocabulary.ranks[codes] * len(self) + np.arange(len(self)))
+        return keys % max(len(self), 1)
 
 
 def as_triples(kind: QueueKind, table: pa.Table | None) -> pa.Table:
