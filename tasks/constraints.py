@@ -4,6 +4,7 @@ The stage reads no label and no earlier graph, so neither a label nor a pass rer
 new breaches, and the stage `changes` calls it, because that stage is never restored from the cache.
 """
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -61,10 +62,8 @@ def _check_shapes(graph: Path) -> "Checked":
     from kgmill.logic.constraints.shapes import check_shapes, read_shapes
     from kgmill.release.source_rdf import as_ntriples
 
-    from .fingerprint import local_path
-
     settings = load(ConstraintSettings)
-    shapes = read_shapes([local_path(location) for location in settings.shapes])
+    shapes = read_shapes([Path(os.path.expanduser(each)) for each in settings.shapes])  # noqa: PTH111
     with as_ntriples(graph) as (statements, ids):
         return check_shapes(graph, statements, ids, shapes, settings.dismissed)
 

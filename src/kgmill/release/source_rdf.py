@@ -16,6 +16,8 @@ UNCHANGED = """
     create view added as from triples limit 0;
     create view removed as from triples limit 0;
     create view removed_properties as from properties limit 0;
+    create table merged_entities (id varchar, kept varchar);
+    create table value_edits (entity varchar, attribute varchar, value varchar, new_value varchar);
 """
 
 

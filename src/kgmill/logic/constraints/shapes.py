@@ -20,6 +20,7 @@ from rdflib.plugins.sparql.parserutils import CompValue
 from rdflib.term import Node
 
 from kgmill.errors import KgmillError
+from kgmill.extraction.rdf.parsing import BASE as RELATIVE_BASE
 from kgmill.graph.tables import TRIPLE
 from kgmill.graph.words import readable
 from kgmill.io.sql import database
@@ -28,7 +29,7 @@ from kgmill.logic.constraints.settings import short_id
 from kgmill.runtime.progress import warn
 
 BASE = "urn:kgmill:"
-"""What stands before an id that is no IRI. A relative IRI in a file of shapes gets it too."""
+"""What stands before an id that is no IRI."""
 QUERIES = (SH.select, SH.ask, SH.construct)
 WHOLE_ENTITY = "shape"
 """The `relation` of a breach that concerns no single relation."""
@@ -46,7 +47,7 @@ def read_shapes(files: Sequence[Path]) -> rdflib.Graph:
         own = rdflib.Graph()
         try:
             text = file.read_bytes().decode("utf-8-sig")
-            parser = ox.parse(text, syntax, base_iri=BASE, rename_blank_nodes=True)
+            parser = ox.parse(text, syntax, base_iri=RELATIVE_BASE, rename_blank_nodes=True)
             own += _statements(parser)
         except (SyntaxError, ValueError) as error:
             raise KgmillError(f"{file} cannot be read as {syntax.name} in UTF-8: {error}") from None

@@ -92,10 +92,10 @@ class Wording:
                     return f"{earlier} is not after {later}"
                 return f"In {relation}, the {start}'s {earlier} is not after the {end}'s {later}"
             case "datatype":
-                return f"{relation} is {DATATYPES[constraint.datatype or 'number']}"
+                return f"{relation} must be {DATATYPES[constraint.datatype or 'number']}"
             case "bounds":
                 limits = (("at least", constraint.min), ("at most", constraint.max))
-                return f"{relation} is " + " and ".join(f"{w} {x:,.15g}" for w, x in limits if x is not None)
+                return f"{relation} must be " + " and ".join(f"{w} {x:,.15g}" for w, x in limits if x is not None)
             case "path":
                 steps = ", then ".join(map(self._step, constraint.path))
                 return f"The {start} of {relation} also reaches its {end} by {steps}"
