@@ -27,6 +27,7 @@ def run() -> None:
         evaluation=evaluate.METRICS,
         discovery=evaluate.DISCOVERY,
         label_free=paths.LABEL_FREE,
+        constraints=paths.CONSTRAINTS,
     )
     write_text(DETAILS, report_details(inputs))
 
@@ -37,6 +38,7 @@ STAGE = Stage(
     deps=(
         *paths.VOCABULARY,
         paths.VALIDATED,
+        paths.CONSTRAINTS,
         SPLIT_MANIFEST,
         paths.AUDIT,
         paths.CANDIDATES,

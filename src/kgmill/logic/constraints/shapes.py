@@ -180,9 +180,9 @@ def _refuse_remote_query(file: Path, query: str) -> None:
         if isinstance(part, CompValue):
             if part.name in ("ServiceGraphPattern", "DatasetClause"):
                 raise KgmillError(f"{file} has a query with SERVICE or FROM. Shapes can read only the graph itself.")
-            waiting += part.values()
+            waiting.extend(part.values())
         elif hasattr(part, "__iter__") and not isinstance(part, str):
-            waiting += part
+            waiting.extend(part)
 
 
 def _statements(quads: Iterator[ox.Quad]) -> Iterator[tuple[Node, Node, Node]]:

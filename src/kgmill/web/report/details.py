@@ -63,6 +63,7 @@ class ReportInputs:
     evaluation: Path
     discovery: Path
     label_free: Path
+    constraints: Path
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,7 @@ def report_details(inputs: ReportInputs) -> str:
         relation_name=Names.of(inputs.graph, [strata]).relations,
         rules=_best_rules(inputs.rules),
         validation=VALIDATION_FORMAT.read(inputs.validation),
+        constraints=read_table(inputs.constraints).to_pylist() if inputs.constraints.exists() else [],
         split=SPLIT_FORMAT.read(inputs.split),
         evaluation=read_json(inputs.evaluation),
         label_free=read_json(inputs.label_free),
