@@ -96,9 +96,9 @@ class Nights:
         return count
 
 
-def extracted(name, folder):
+def extracted(name, folder, *more):
     sources = MONDIAL if name == "mondial" else [write_source(name, folder / f"{name}-source")]
-    extract([str(source) for source in sources], folder / name)
+    extract([str(source) for source in (*sources, *more)], folder / name)
     return folder / name
 
 
@@ -154,9 +154,8 @@ def replay_history(name, seed, arguments, folder):
     if not arguments.campaigns:
         random.Random(seed).shuffle(heads)
     night_of = {head: place * NIGHTS // len(heads) for place, head in enumerate(heads)}
-    nights = Nights(
-        folder, extracted(name, folder), as_table(old | new), (old | new).__contains__, seed, arguments.constraints
-    )
+    path = extracted(name, folder, DATA / "history" / HISTORIES[name] / "new.tsv.gz")
+    nights = Nights(folder, path, as_table(old | new), (old | new).__contains__, seed, arguments.constraints)
     (folder / "changes.parquet").unlink(missing_ok=True)
     nights.set_graph(new - old, {})
     nights.audit()
@@ -238,7 +237,7 @@ def scale(arguments, _):
         print("The graph is made. Run this again to measure.")
         return
     started, cpu = time.perf_counter(), time.process_time()
-    print(gate_changes(paths, SETTINGS, folder).summary)
+    print(gate_changes(paths, SETTINGS, folder, breaches=None if arguments.constraints else as_table([])).summary)
     memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     print(f"{time.perf_counter() - started:.1f} s, {time.process_time() - cpu:.1f} s of CPU, {memory:.1f} GB")
 

@@ -28,9 +28,9 @@ def test_a_bad_source_is_blocked_and_the_audited_graph_can_be_kept(workspace):
     assert ran(kgmill("run", "--keep-sources", cwd=workspace)) == set()
 
     blocked = kgmill("run", cwd=workspace, expect=3)
-    assert "`knows`: 300 triples were added" in blocked.stdout
+    assert "`knows`: " in blocked.stdout
     assert not ran(blocked) & {"split", "embed"}
-    report_of(workspace).says(3, "bad", "a change looks wrong", "300 triples were added", "--accept-changes")
+    report_of(workspace).says(3, "bad", "a change looks wrong", "Of 3 labelled, 3 are wrong", "--accept-changes")
     assert "--accept-changes" in status(workspace)["next_step"]
 
     # Accepting a change never overrides the audit.

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from kgmill.audit.auditor import Auditor, auditing
 from kgmill.audit.change_outcome import CHANGES, ChangeCheck, ChangeOutcome, Slice
@@ -14,7 +15,6 @@ from kgmill.audit.changes import wording
 from kgmill.audit.changes.attempts import SliceHistory
 from kgmill.audit.changes.baseline import UNCHECKED, Baseline, content_hash, copy_graph, replace_baseline
 from kgmill.audit.changes.difference import (
-    count_additions,
     find_changes,
     mark_breaches,
     no_changes,
@@ -31,12 +31,15 @@ from kgmill.audit.sampling.ordering import as_table, as_triples
 from kgmill.audit.settings import AuditSettings
 from kgmill.audit.statistics.gate import CORRECT, UNLABELLED
 from kgmill.io.files import write_parquet
+from kgmill.io.hashing import files_in
 from kgmill.io.sql import Connection, database
 from kgmill.labels.store import is_fact
 from kgmill.runtime.progress import warn
 
 MEMORY = "2500MB"
 """DuckDB spills to the disk beyond this."""
+MOST_TRIPLES_TO_LEARN_FROM = 20_000_000
+"""Learning constraints holds the graph in memory, so a larger one outside a workspace does without that signal."""
 
 Accept = Literal["nothing", "removals", "everything"]
 
@@ -61,10 +64,10 @@ def gate_changes(
         summary = _why_nothing_is_compared(paths, settings, baseline)
         return ChangeOutcome(baseline=None, content=content, verdict="pass", summary=summary)
 
+    if breaches is None:
+        breaches = _breaches_of_learnt_constraints(paths.graph, baseline.graph)
     with database(MEMORY) as db:
         find_changes(db, paths.graph, baseline.graph, settings.changes.ignore)
-        if breaches is None and count_additions(db):
-            breaches = _breaches_of_learnt_constraints(paths.graph, baseline.graph)
         if breaches:
             mark_breaches(db, breaches)
         history = SliceHistory(db, Ledger(paths.audits), baseline.id)
@@ -103,10 +106,13 @@ def move_baseline(paths: AuditPaths, changes: Path, beside: Iterable[Path] = ())
     replace_baseline(paths.baseline, write)
 
 
-def _breaches_of_learnt_constraints(graph: Path, last_pass: Path) -> pa.Table:
+def _breaches_of_learnt_constraints(graph: Path, last_pass: Path) -> pa.Table | None:
     from kgmill.logic.constraints.gate import new_breaches
     from kgmill.logic.constraints.settings import ConstraintSettings
 
+    shards = [*files_in(graph / "triples"), *files_in(last_pass / "triples")]
+    if sum(pq.read_metadata(shard).num_rows for shard in shards) > 2 * MOST_TRIPLES_TO_LEARN_FROM:
+        return None
     return new_breaches(graph, last_pass, ConstraintSettings())
 
 

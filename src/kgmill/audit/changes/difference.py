@@ -145,12 +145,6 @@ def find_changes(db: Connection, graph: Path, baseline: Path, ignored: Collectio
     db.execute(_CHANGES)
 
 
-def count_additions(db: Connection) -> int:
-    """Return how many facts were added since the last pass, without moving or replacing any."""
-    [(count,)] = db.sql("select count(*) from changes where change = 'added' and recent").fetchall()
-    return int(count)
-
-
 def mark_breaches(db: Connection, breaches: pa.Table) -> None:
     """Mark the additions that break a constraint. `breaches` has a triple in each row."""
     db.register("broken", breaches.select(TRIPLE))
