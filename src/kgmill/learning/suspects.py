@@ -52,6 +52,7 @@ def suspect_queue(doubts: pa.Table, taught: Callable[[Queue], Queue] = lambda tr
     doubts = doubts.slice(0, n_literals + MOST_QUEUED)
     table = doubts.select([*TRIPLE, *(name for name in doubts.column_names if name.startswith(SIGNAL))])
     table = table.append_column("conflict", pc.binary_join_element_wise(doubts["kind"], doubts["relation"], " "))
+    table = table.append_column("same tail", doubts["tail"]).append_column("same pair", _shared_pairs(doubts))
     table = table.append_column(PRIOR, pa.array(log_odds(doubts["suspicion"].to_numpy())))
     parts = table.slice(0, n_literals), taught(Queue(table.slice(n_literals))).table
     return Queue(pa.concat_tables(parts, promote_options="default"))
@@ -102,6 +103,15 @@ def order_suspects(doubts: pa.Table, queue: Queue, answers: Mapping[Triple, Answ
         reasons = _with_lessons(doubts["reason"].to_numpy(), queue, review, answers)
         table = table.set_column(SCHEMA.get_field_index("reason"), "reason", pa.array(reasons, pa.string()))
     return table.take(order)
+
+
+def _shared_pairs(doubts: pa.Table) -> pa.ChunkedArray:
+    """Return a name for each row's two entities if another row joins them too. A wrong link spoils its mirror."""
+    ends = doubts["head"], doubts["tail"]
+    pairs = pc.binary_join_element_wise(pc.min_element_wise(*ends), pc.max_element_wise(*ends), " ")
+    counts = pc.value_counts(pairs)
+    shared = counts.field("values").filter(pc.greater(counts.field("counts"), 1))
+    return pc.if_else(pc.is_in(pairs, shared), pairs, None)
 
 
 def _verdicts(doubts: pa.Table, answers: Mapping[Triple, Answer]) -> Texts:

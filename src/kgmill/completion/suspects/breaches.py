@@ -31,6 +31,8 @@ fails. A cycle can hardly be true, while most learnt constraints are habits that
 DECLARED_STRENGTH = STRONGEST = 0.9995
 DENIAL_WEIGHT = 5.0
 SUREST = 0.99
+MOST_BREACHES = 200_000
+"""Only so many are weighed. The table has the strongest first."""
 
 
 class Breach(NamedTuple):
@@ -47,7 +49,7 @@ def constraint_breaches(table: pa.Table) -> Iterator[Breach]:
     A constraint that many triples break may be at odds with a convention, so each of them weighs less.
     """
     counts = Counter(table["constraint"].to_pylist())
-    for batch in table.to_batches(2**14):
+    for batch in table.slice(0, MOST_BREACHES).to_batches(2**14):
         for row in batch.to_pylist():
             strength = DECLARED_STRENGTH if row["declared"] else min(row["strength"], STRONGEST)
             firmness = 1 if row["declared"] else FIRMNESS.get(row["kind"], USUAL_FIRMNESS)

@@ -110,6 +110,8 @@ def known_conflicts(extractor: FeatureExtractor, rows: Ints, rivals: KnownRivals
     conflicts = {}
     for position, rival, because, sure in zip(chosen.tolist(), found.rows, grounds, is_sure, strict=True):
         row, share = rows[position], rivals.exclusiveness[position]
+        if _rests_on(graph, because, row):
+            continue
         said = because if sure and because else graph.sentences.of([tuple(row.tolist()), tuple(rival.tolist())])[1]
         name = graph.vocabulary.relation_names[row[1] % graph.n_relations]
         end = "tail" if row[1] < graph.n_relations else "head"
@@ -153,11 +155,20 @@ def missing_conflicts(
     conflicts = {}
     winners = proposed.rows[places[beaten]]
     for own, rival, because in zip(beaten.tolist(), winners, extractor.explain(winners)[1], strict=True):
+        if _rests_on(graph, because, found.rows[own]):
+            continue
         weight = MISSING_RIVAL_WEIGHT * confidence[own] * rivals.exclusiveness[chosen[own]]
         reason = f"Little in the graph supports it, and the graph points to another value: {because}"
         support = _facts(graph, getattr(because, "support", []))
         conflicts[int(chosen[own])] = Conflict(float(weight), KIND, reason, _repair(graph, rival), support)
     return conflicts
+
+
+def _rests_on(graph: VisibleGraph, because: str | None, row: Ints) -> bool:
+    """Return whether a rival's reason needs the row itself. Such an answer follows from the row, and is no rival."""
+    start, relation, answer = row.tolist()
+    both_ways = {(start, relation, answer), (answer, graph.inverse(relation), start)}
+    return not both_ways.isdisjoint(getattr(because, "support", ()))
 
 
 def _repair(graph: VisibleGraph, rival: Ints) -> str | None:
