@@ -17,6 +17,8 @@ PRIOR_PAIRS = 30
 STEPS = 30
 MOST_WEIGHT, MOST_FALL = 4.0, 2.0
 """A weight falls only so far below the general one, or the commonest kind of duplicate would hide every other."""
+UNUSUAL = -2.0
+"""A pair that the general weights favour keeps up to these log-odds, however unlike the graph's other duplicates."""
 
 
 class Comparison(NamedTuple):
@@ -35,6 +37,7 @@ def fitted_log_odds(fixed: Floats, comparisons: Sequence[Comparison]) -> Floats:
     def log_odds() -> Floats:
         return np.asarray(fixed + sum(own[each.outcomes] for own, each in zip(weights, comparisons, strict=True)))
 
+    unfitted = log_odds()
     # Things with near names are often alike, so the pairs that are not duplicates count by how near their names are.
     nearness = np.sqrt(expit(fixed))
     for _ in range(STEPS):
@@ -46,4 +49,4 @@ def fitted_log_odds(fixed: Floats, comparisons: Sequence[Comparison]) -> Floats:
             duplicates = (np.bincount(outcomes, chances, len(own)) + expected) / (chances.sum() + PRIOR_PAIRS)
             own[:] = np.log(duplicates / others).clip(np.subtract(general, MOST_FALL), MOST_WEIGHT)
             own[list(silent)] = own[list(silent)].clip(None, 0)
-    return log_odds()
+    return np.maximum(log_odds(), unfitted.clip(None, UNUSUAL))
