@@ -4,7 +4,7 @@
 
 The graph has a fifth as many entities as triples, with IRIs for ids. Every triple is a suspect and a fifth as many are
 candidates, both with reasons and support. 3,000 verdicts are stored already. The server is the real command, and
-times on the clock are those that a client sees. The CPU time is the server's, with its learning in the background.
+times on the clock are those that a client sees. The CPU time is the whole server's, from request to reply.
 """
 
 import argparse

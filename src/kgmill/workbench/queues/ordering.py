@@ -15,6 +15,8 @@ from kgmill.learning.suspects import review_order
 from kgmill.serving.graph_view import Ints
 from kgmill.workbench.queues.table import QueueTable
 
+PATIENCE_OF_A_PAGE, PATIENCE_OF_A_VERDICT = 0.1, 0.03
+"""The seconds that a reply waits for the order to follow the newest verdicts. If it is late, the next reply has it."""
 PACKED_SCORE = 2**30
 """Scores are sorted as integers of this range."""
 
@@ -74,6 +76,8 @@ class LiveOrder:
     def _work(self, learner: Queue) -> None:
         try:
             while True:
+                if self._seconds_to_learn >= PATIENCE_OF_A_VERDICT:
+                    time.sleep(PATIENCE_OF_A_VERDICT)  # The reply will not wait for this, so it gets to go first.
                 with self._lock:
                     answers, self._waiting = self._waiting, None
                     if answers is None:

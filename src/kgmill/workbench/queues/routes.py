@@ -17,13 +17,12 @@ from kgmill.serving.application import MenuItem, page, render, url
 from kgmill.serving.graph_view import Ints
 from kgmill.workbench.queues.kinds import KINDS
 from kgmill.workbench.queues.listing import Card, Listing, card, listing
+from kgmill.workbench.queues.ordering import PATIENCE_OF_A_PAGE, PATIENCE_OF_A_VERDICT
 from kgmill.workbench.queues.review import Filters, Review, Selection, review_of
 from kgmill.workbench.queues.reviewers import Reviewers
 from kgmill.workbench.view import ENTITY_PAGE, Workspace, WorkspaceView
 
 MENU = MenuItem("Queues", "/queues")
-PATIENCE_OF_A_PAGE, PATIENCE_OF_A_VERDICT = 0.1, 0.03
-"""The seconds that a reply waits for the order to follow the newest verdicts. If it is late, the next reply has it."""
 LARGEST_WORKBOOK = 10_000
 """The most rows that a download as a workbook may have. CSV has no limit."""
 LOOKED_AHEAD = 50
