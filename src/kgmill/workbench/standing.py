@@ -216,7 +216,10 @@ def _samples(
         samples.append(Waiting(title=title, path=path, about=about, holds_release=holds_release, **timing))
 
     if purpose in ("additions", "implied facts") and wanted:
-        about = ["A blind sample, which certifies many facts at once.", *(each.text for each in outlooks)]
+        about = [
+            "A blind sample, which certifies many facts at once.",
+            *(each.text for each in outlooks if not each.one_by_one),
+        ]
         add(PURPOSES[purpose], "/label", wanted, " ".join(about))
     elif purpose and wanted:
         add(PURPOSES.get(purpose, purpose), "/label", wanted, "A blind sample. The release waits for it.", True)

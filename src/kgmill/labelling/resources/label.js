@@ -104,7 +104,7 @@ function show(view, isPoll = false) {
     $("entity").textContent = current.head.name;
     fill($("entity-id"), identifier(current.head));
     $("about").textContent = current.head.description;
-    $("outlook").textContent = view.outlooks.map((outlook) => outlook.text).join(" ");
+    $("outlook").textContent = view.outlooks.filter((outlook) => !outlook.one_by_one).map((outlook) => outlook.text).join(" ");
     fill($("tasks"), view.tasks.map(taskItem));
   } else {
     showEnding(view);

@@ -99,6 +99,7 @@ function cardParts(card, scoreTitle) {
     scoreLine(card, scoreTitle),
     card.remarks.map(remarkLine),
     card.repair && element("p", "", "The likely right value is ", element("b", "", element("bdi", "", card.repair)), ". ", element("kbd", "", "E"), " takes it."),
+    IS_PAIRS && element("p", "muted small", "“Same” keeps the first one's id, and “Keep second” the other's."),
     card.relation_description && element("p", { class: "muted small", dir: "auto" }, `${card.relation_name}: ${card.relation_description}`),
     element("div", { id: "properties", class: "small" }),
     hasReason && element("h3", "part", "Why"),
