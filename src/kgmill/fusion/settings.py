@@ -18,6 +18,8 @@ class FuseSettings(Section):
     """Use rules that are mined from the graph."""
     text: bool = True
     """Use entities' words, types and text vectors."""
+    numbers: bool = True
+    """Use entities' numbers and dates."""
     depth: int = Field(40, ge=1, le=1000)
     """Answers to a query that the embedding and the rules each propose, plus one for every two that are known."""
     shortlist: int = Field(5, ge=2, le=100)
