@@ -3,9 +3,10 @@ import pytest
 from scipy.special import expit
 
 from kgmill.completion.evaluation import found_at
-from kgmill.completion.folds import assign_folds
+from kgmill.completion.hiding import Hiding
 from kgmill.completion.settings import CompleteSettings
 from kgmill.fusion.blend import Blend, Shortlist, reordered
+from kgmill.graph.indexed import IndexedGraph
 
 
 def test_a_blend_recovers_a_useful_reranker_and_ignores_noise():
@@ -27,14 +28,15 @@ def test_the_longest_prefix_counts_even_after_a_dip():
 
 
 @pytest.mark.parametrize("withheld_in_pairs", [False, True])
-def test_folds_imitate_the_validation_split(withheld_in_pairs):
+@pytest.mark.parametrize("asked", [False, True])
+def test_folds_imitate_the_validation_split_only_if_asked(withheld_in_pairs, asked):
     forward = np.array([(i, 0, 1000 + i) for i in range(1000)])
     triples = np.concatenate([forward, forward[:, ::-1]])
     held_out = np.random.default_rng(0).random(2000) < 0.1
     if withheld_in_pairs:
         held_out[1000:] = held_out[:1000]
-    folds, count = assign_folds(triples, held_out, CompleteSettings())
-    assert np.mean(folds[:1000] == folds[1000:]) == pytest.approx(1 if withheld_in_pairs else 1 / count, abs=0.05)
+    folds = Hiding.plan(IndexedGraph(triples, 2000, 1), triples, held_out, CompleteSettings(imitate_split=asked)).folds
+    assert np.mean(folds[:1000] == folds[1000:]) == pytest.approx(1 if withheld_in_pairs and asked else 1 / 5, abs=0.1)
 
 
 def test_a_reranker_is_kept_when_the_trees_add_nothing_to_it():

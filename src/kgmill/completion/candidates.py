@@ -10,15 +10,17 @@ from scipy.special import expit
 
 from kgmill.completion import files
 from kgmill.completion.discovery import score_finds
-from kgmill.completion.folds import run_folds
+from kgmill.completion.folds import Folds, run_folds
+from kgmill.completion.hiding import Hiding
+from kgmill.completion.reranking import Trials, rerank
 from kgmill.completion.selection import Finds, Scope, select_candidates, shortlist_length
 from kgmill.completion.settings import CompleteSettings
 from kgmill.completion.suspects import out_of_fold_table
-from kgmill.fusion.blend import NO_BLENDS, Blend, Shortlist, reordered
+from kgmill.completion.weighing import Evidence
 from kgmill.fusion.ensemble import Ensemble
 from kgmill.fusion.folders import Folders
-from kgmill.fusion.trees import ALL, HALVES, half_of, logit
-from kgmill.graph.adjacency import Floats, positions_within, to_triples, triple_hashes
+from kgmill.fusion.trees import logit
+from kgmill.graph.adjacency import Mask, positions_within, to_triples, triple_hashes
 from kgmill.graph.indexed import IndexedGraph
 from kgmill.graph.vocabulary import Vocabulary
 from kgmill.io.files import write_parquet
@@ -30,8 +32,6 @@ from kgmill.runtime.workers import LOCAL, Workers
 from kgmill.settings import Section
 
 LEAST_SCORE = 0.005
-FINDS_RERANKED = 2000
-"""So many finds, of which some are hidden triples, decide the rerankers' weights."""
 
 
 def discover(
@@ -51,28 +51,24 @@ def discover(
     scope = Scope.of(settings, vocabulary)
     triples, train, valid = map(vocabulary.read, (folders.triples, folders.part("train"), folders.part("valid")))
     reasoner = Reasoner.of(folders.graph, logic or LogicSettings(), vocabulary, triples)
-    folds = run_folds(ensemble, triples, ensemble.known(valid).contains(triples), settings, scope.entities, checkpoints)
-    probabilities, has_trees = score_finds(ensemble, folds.searches, len(triples))
-    found_rows = np.concatenate([found.rows.copy() for found, _ in folds.searches()])
-    by_fold = Finds(to_triples(found_rows, vocabulary.n_relations), np.concatenate(probabilities))
-
-    extractor = ensemble.extractor(triples)
-    graph = extractor.graph
-    finds = _pool_folds(by_fold, graph, len(folds.files))
+    graph = IndexedGraph(triples, *vocabulary.sizes)
+    hiding = Hiding.plan(graph, reasoner.statements(triples), ensemble.known(valid).contains(triples), settings)
+    folds = run_folds(ensemble, hiding, reasoner, settings.effort, scope.entities, checkpoints)
+    trials, has_trees = _score_folds(ensemble, folds, Evidence(graph, hiding), ensemble.known(train).contains(triples))
+    finds = _pool_folds(trials.finds, graph, hiding)
     candidates = select_candidates(finds, graph, scope, settings.limit, reasoner)
-    # The rerankers learnt from the training triples, so those cannot show how much they know.
-    untrained = by_fold.take(~ensemble.known(train).contains(by_fold.triples))
-    blends, reranker_logits = _rerank(ensemble, graph, candidates, untrained, settings)
+    reranking = rerank(ensemble, graph, candidates.take(np.arange(shortlist_length(candidates, settings))), trials)
 
-    found, reasons = extractor.explain(graph.to_narrow_rows(candidates.triples))
-    member_scores = ensemble.scores(found) | {name: expit(logits) for name, logits in reranker_logits.items()}
-    scores = _blended(candidates.scores, blends[ALL], reranker_logits)
+    found, reasons = ensemble.extractor(triples).explain(graph.to_narrow_rows(candidates.triples))
+    member_scores = ensemble.scores(found) | {name: expit(logits) for name, logits in reranking.logits.items()}
+    scores = reranking.scores(candidates.scores)
     table = vocabulary.decode(candidates.triples).append_column("score", pa.array(scores))
     for member, own in member_scores.items():
         padded = np.pad(own, (0, len(scores) - len(own)), constant_values=np.nan)
         table = table.append_column(f"score_{member}", pa.array(padded, pa.float32(), from_pandas=True))
     table = table.append_column("reason", pa.array(reasons, pa.string()))
     table = table.append_column("support", _support(reasons, vocabulary))
+    table = table.append_column(files.FEATURE_PREFIX + "trees", pa.array(logit(candidates.scores)))
     for name in found.columns:
         table = table.append_column(files.FEATURE_PREFIX + name, pa.array(found[name], from_pandas=True))
 
@@ -85,8 +81,8 @@ def discover(
     manifest = {
         "members": list(ensemble.members),
         "folds": len(folds.files),
-        "hidden_triples_found": float(graph.known.contains(by_fold.triples).sum() / len(triples)),
-        "blends": [asdict(blend) for blend in blends],
+        "hidden_triples_found": float(trials.is_true.sum() / len(triples)),
+        "blends": [asdict(blend) for blend in reranking.blends],
         "one_tail": [name for name in ids if reasoner.traits[name].one_tail],
         "one_head": [name for name in ids if reasoner.traits[name].one_head],
         "notes": notes,
@@ -106,50 +102,37 @@ def _support(reasons: Sequence[str | None], vocabulary: Vocabulary) -> pa.Array:
     return pa.ListArray.from_arrays(offsets, structs, mask=pa.array(np.diff(offsets) == 0))
 
 
-def _pool_folds(by_fold: Finds, graph: IndexedGraph, n_folds: int) -> Finds:
+def _score_folds(ensemble: Ensemble, folds: Folds, evidence: Evidence, is_trained: Mask) -> tuple[Trials, bool]:
+    """Return every fold's finds with their scores, and whether trees gave those.
+
+    The rerankers learnt from the triples that `is_trained` marks, so those cannot show how much they know.
+    """
+    rows, hidden, weights = [], [], []
+    for number, (found, is_hidden) in enumerate(folds.searches()):
+        rows.append(found.rows.copy())
+        hidden.append(is_hidden.copy())
+        weights.append(evidence.weights(number, found.rows, is_hidden))
+    scores, has_trees = score_finds(ensemble, folds.searches, weights, len(is_trained))
+    all_rows, is_true = np.concatenate(rows), np.concatenate(hidden)
+    finds = Finds(to_triples(all_rows, ensemble.vocabulary.n_relations), np.concatenate(scores))
+    return Trials(finds, is_true, np.concatenate(weights) * evidence.is_fair(all_rows, is_true, is_trained)), has_trees
+
+
+def _pool_folds(by_fold: Finds, graph: IndexedGraph, hiding: Hiding) -> Finds:
     """Return each distinct find that scores at least LEAST_SCORE, with its mean score over the folds.
 
-    A fold that missed it gives 0. The worst fold is left out, since it is often the one that hid the evidence, and so
-    is the best, which may have hidden a true rival. A triple of the graph has the score from the one fold that hid it.
+    A fold that missed it gives 0, unless the fold lacked its answer. The worst fold is left out, since it is often the
+    one that hid the evidence, and so is the best, which may have hidden a true rival. A triple of the graph has the
+    score from the one fold that hid it.
     """
     _, first, which = np.unique(triple_hashes(by_fold.triples), return_index=True, return_inverse=True)
-    n_trimmed = 1 if n_folds > 2 else 0
+    distinct = by_fold.take(first)
+    n_absences = np.sum([hiding.absent(fold) for fold in range(hiding.n_folds)], axis=0)
+    n_folds = hiding.n_folds - n_absences[graph.to_narrow_rows(distinct.triples)[:, 2]]
+    n_trimmed = (n_folds > 2).astype(np.int64)
     order = np.lexsort((-by_fold.scores, which))
     ranks = positions_within(which[order])
-    counted = order[(ranks >= n_trimmed) & (ranks < n_folds - n_trimmed)]
+    counted = order[(ranks >= n_trimmed[which[order]]) & (ranks < (n_folds - n_trimmed)[which[order]])]
     means = np.bincount(which[counted], by_fold.scores[counted], len(first)) / (n_folds - 2 * n_trimmed)
-    distinct = by_fold.take(first)
     scores = np.where(graph.known.contains(distinct.triples), distinct.scores, means).astype(np.float32)
     return Finds(distinct.triples, scores).take(scores >= LEAST_SCORE)
-
-
-def _rerank(
-    ensemble: Ensemble, graph: IndexedGraph, candidates: Finds, by_fold: Finds, settings: CompleteSettings
-) -> tuple[Sequence[Blend], dict[str, Floats]]:
-    """Return the rerankers' cross-fitted weights, and their log-odds for the shortlist of the candidates.
-
-    The weights come from the folds' finds that score as highly as the shortlist, of which the hidden ones are true.
-    """
-    length = shortlist_length(candidates, settings)
-    if not ensemble.rerankers or not length:
-        return NO_BLENDS, {}
-    comparable = np.flatnonzero(by_fold.scores >= candidates.scores[length - 1])
-    sample = by_fold.take(np.random.default_rng(0).permutation(comparable)[:FINDS_RERANKED])
-    # Most of the sample is in the shortlist too, and one call lets a reranker score each triple once.
-    rows = graph.to_narrow_rows(np.concatenate([candidates.triples[:length], sample.triples]))
-    logits = ensemble.rerank(ensemble.rerankers, rows)
-    halves = []
-    for half in HALVES:
-        own = half_of(sample.triples) == half
-        own_logits = {name: values[length:][own] for name, values in logits.items()}
-        halves.append(Shortlist(logit(sample.scores[own]), own_logits, graph.known.contains(sample.triples[own])))
-    return Blend.cross_fit(halves), {name: values[:length] for name, values in logits.items()}
-
-
-def _blended(scores: Floats, blend: Blend, reranker_logits: dict[str, Floats]) -> Floats:
-    """Return the scores, with those of the shortlist dealt out again in the blend's order."""
-    if not blend.weights:
-        return scores
-    length = len(next(iter(reranker_logits.values())))
-    merit = blend.logits(logit(scores[:length]), reranker_logits)
-    return np.concatenate([reordered(scores[:length], np.zeros(length, np.int64), merit), scores[length:]])

@@ -8,24 +8,22 @@ from pathlib import Path
 
 import numpy as np
 
-from kgmill.completion.discovery import FoldRows, search
-from kgmill.completion.settings import CompleteSettings
+from kgmill.completion.hiding import Hiding
+from kgmill.completion.search import search
 from kgmill.fusion.classifier import corrupted
 from kgmill.fusion.ensemble import Ensemble
 from kgmill.fusion.extractor import FeatureExtractor
 from kgmill.fusion.features import Feature, FeatureMatrix
 from kgmill.fusion.self_links import false_self_links
-from kgmill.graph.adjacency import Ints, Mask, triple_hashes
-from kgmill.graph.vocabulary import Triples
+from kgmill.graph.adjacency import Ints, Mask, to_triples
+from kgmill.logic.reasoner import Reasoner, Refusal
 from kgmill.models.store import Arrays, read_arrays, write_arrays
 from kgmill.runtime.progress import track
 
-FOLDS_BY_SIZE = ((500_000, 5), (5_000_000, 4), (np.inf, 3))
-"""The default number of folds for a graph of up to so many triples."""
-PRIOR_LINKED = 5
-"""Linked triples' worth of belief that a relation's validation triples were chosen as the other relations' were."""
-HELD_OUT_IN_PAIRS = 0.25
-"""A relation was held out in pairs if its validation triples are linked less than this often, relative to chance."""
+FOLLOWS = (Refusal.IMPLIED, Refusal.RESTATED, Refusal.SHORTCUT)
+"""The refusals of triples that are true and are never proposed."""
+FoldRows = tuple[FeatureMatrix, Mask]
+"""Rows as one fold saw them, and which of them are the triples that were hidden from it."""
 
 
 @dataclass(frozen=True)
@@ -45,64 +43,59 @@ class Folds:
 
     def _read(self, part: str) -> Iterator[FoldRows]:
         for arrays in map(read_arrays, self.files):
-            found = FeatureMatrix(self.features, arrays[f"{part}.rows"], arrays[f"{part}.values"])
-            yield FoldRows(found, arrays[f"{part}.hidden"])
-
-
-def assign_folds(triples: Triples, held_out: Mask, settings: CompleteSettings) -> tuple[Ints, int]:
-    """Return each triple's fold, and the number of folds. Folds imitate how the validation triples were `held_out`.
-
-    That is at random, unless a source withheld a relation's triples only together with every other link between
-    their two entities. Then each such pair goes into one fold, or a triple's reverse would give it away.
-    """
-    n_folds = settings.folds or next(count for most, count in FOLDS_BY_SIZE if len(triples) <= most)
-    relations, is_kept = triples[:, 1], ~held_out
-    lower, higher = np.sort(triples[:, ::2], axis=1).T
-    pair_hashes = triple_hashes(np.column_stack([lower, lower, higher]), settings.seed)
-    _, pairs = np.unique(pair_hashes, return_inverse=True)
-    # A triple is linked if another one, which is not held out, joins the same two entities.
-    is_linked = np.bincount(pairs, is_kept)[pairs] > is_kept
-
-    usual_rate = np.bincount(relations, is_linked & is_kept) / np.bincount(relations, is_kept).clip(1)
-    expected = usual_rate * np.bincount(relations, held_out)
-    observed = np.bincount(relations, is_linked & held_out)
-    overall_ratio = (observed.sum() + PRIOR_LINKED) / (expected.sum() + PRIOR_LINKED)
-    ratio = (observed + PRIOR_LINKED * overall_ratio) / (expected + PRIOR_LINKED)
-    in_pairs = ratio[relations] < HELD_OUT_IN_PAIRS
-    return np.where(in_pairs, pair_hashes, triple_hashes(triples, settings.seed)) % n_folds, n_folds
+            yield (
+                FeatureMatrix(self.features, arrays[f"{part}.rows"], arrays[f"{part}.values"]),
+                arrays[f"{part}.hidden"],
+            )
 
 
 def run_folds(
-    ensemble: Ensemble, triples: Triples, held_out: Mask, settings: CompleteSettings, focus: Ints, checkpoints: Path
+    ensemble: Ensemble, hiding: Hiding, reasoner: Reasoner, effort: float, focus: Ints, checkpoints: Path
 ) -> Folds:
     """Run each fold that `checkpoints` does not hold yet. A fold's file is named by a hash of all its inputs."""
-    assigned, n_folds = assign_folds(triples, held_out, settings)
-    key = hashlib.sha256(f"{ensemble.fingerprint()} {settings.effort} {len(triples)}".encode())
-    for array in (triples, assigned, focus):
+    key = hashlib.sha256(f"{ensemble.fingerprint()} {effort} {len(hiding.triples)} {reasoner.traits}".encode())
+    for array in (hiding.triples, hiding.folds, hiding.absent_from, focus, reasoner.implied.triples):
         key.update(array.tobytes())
-    files = [checkpoints / f"fold-{number}-{key.hexdigest()}.safetensors" for number in range(n_folds)]
+    files = [checkpoints / f"fold-{number}-{key.hexdigest()}.safetensors" for number in range(hiding.n_folds)]
     missing = [number for number, file in enumerate(files) if not file.exists()]
-    work = partial(_run_fold, ensemble, triples, assigned, settings.effort, focus)
+    work = partial(_run_fold, ensemble, hiding, reasoner, effort, focus)
     results = track(ensemble.context.workers.map(work, missing), "folds", len(missing))
     for number, arrays in zip(missing, results, strict=True):
         write_arrays(files[number], arrays)
     return Folds(ensemble.features, files)
 
 
-def _run_fold(ensemble: Ensemble, triples: Triples, assigned: Ints, effort: float, focus: Ints, number: int) -> Arrays:
-    hidden, visible = triples[assigned == number], triples[assigned != number]
+def _run_fold(
+    ensemble: Ensemble, hiding: Hiding, reasoner: Reasoner, effort: float, focus: Ints, number: int
+) -> Arrays:
+    triples, absent = hiding.triples, hiding.absent(number)
+    hidden, visible = triples[hiding.hidden(number)], triples[~hiding.hidden(number) & ~hiding.lost(number)]
     refitted = ensemble.refit(visible)
-    graph = refitted.visible_graph(visible)
+    graph = refitted.visible_graph(visible, absent)
     # A member that sits out the fold keeps its columns, as missing values.
     extractor = FeatureExtractor(graph, refitted.members.values(), ensemble.features)
-    known = ensemble.known(triples)
+    known, is_hidden, visible_reasoner = (
+        ensemble.known(triples),
+        ensemble.known(hidden).contains,
+        reasoner.given(visible),
+    )
+
+    def is_wanted(rows: Ints) -> Mask:
+        """Leave out what logic settles, since it would take the search's room and mislead the trees."""
+        found = to_triples(rows, graph.n_relations)
+        wanted: Mask = ~absent[rows[:, 2]] & (is_hidden(rows) | ~known.contains(rows))
+        wanted[wanted] = ~np.isin(visible_reasoner.refusals(found[wanted]), (*FOLLOWS, Refusal.CYCLE))
+        unknown = wanted & ~is_hidden(rows)
+        wanted[unknown] = ~np.isin(reasoner.refusals(found[unknown]), FOLLOWS)
+        return wanted
+
     judged = np.concatenate([hidden, corrupted(hidden, known, seed=number), false_self_links(hidden, known)])
     parts = {
-        "search": search(ensemble, extractor, effort, focus),
+        "search": search(ensemble, extractor, effort, focus, is_wanted),
         "out_of_fold": extractor.describe(graph.to_narrow_rows(judged)),
     }
     arrays: Arrays = {}
     for part, found in parts.items():
         arrays[f"{part}.rows"], arrays[f"{part}.values"] = found.rows, found.values
-        arrays[f"{part}.hidden"] = ensemble.known(hidden).contains(found.rows)
+        arrays[f"{part}.hidden"] = is_hidden(found.rows)
     return arrays

@@ -29,9 +29,11 @@ class CompleteSettings(Section):
     """The most candidates to write. Null is a quarter of the graph's triples, and at least 1,000."""
     folds: int | None = Field(None, ge=2, le=50)
     """Each is hidden in turn and retrains the embedding. Null is 5; 4 above 500,000 triples; 3 above 5 million."""
+    imitate_split: bool = False
+    """Hide triples as the validation split does. This is for benchmarks that hold out whole pairs of entities."""
     effort: float = Field(1.0, gt=0, le=100)
     """The (entity, relation) pairs searched in each fold, per triple of the graph."""
-    shortlist: int = Field(4000, ge=0)
+    shortlist: int = Field(6000, ge=0)
     """The most candidates, from the top, that PKGC and DRaM rerank."""
     seed: int = Field(0, ge=0)
     """Decides the folds."""

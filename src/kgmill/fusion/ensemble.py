@@ -92,12 +92,17 @@ class Ensemble:
         refitted = {name: member.refit(triples) for name, member in self.members.items()}
         return replace(self, members={name: member for name, member in refitted.items() if member is not None})
 
-    def visible_graph(self, triples: Triples) -> VisibleGraph:
-        """Index the triples, with the edges, vectors and seed rules that the members contribute."""
+    def visible_graph(self, triples: Triples, absent: Mask | None = None) -> VisibleGraph:
+        """Index the triples, with the edges, vectors and seed rules that the members contribute.
+
+        No such edge leads to an `absent` entity.
+        """
         members = self.members.values()
         extra = [member.extra_edges for member in members if member.extra_edges]
         if len(extra) > 1:
             raise KgmillError("Several members have `extra_edges`, and only one may.")
+        if extra and absent is not None:
+            extra = [replace(extra[0], edges=extra[0].edges[~np.isin(extra[0].edges[:, 2], np.flatnonzero(absent))])]
         vectors = [member.entity_vectors for member in members if member.entity_vectors is not None]
         if len(vectors) != 1:
             vectors = [np.hstack([np.empty((self.vocabulary.n_entities, 0), np.float32), *vectors])]

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from kgmill.fusion.member import Columns, Feature, Member
+from kgmill.fusion.namespaces import NAMESPACE_FEATURES, namespace_lifts, namespaces_of
 from kgmill.fusion.self_links import SELF_LINK_SHARE, USUAL_SHARE
 from kgmill.fusion.views import RelationView, VisibleGraph
 from kgmill.graph.adjacency import Floats, Ints, Pairs, SparseRows
@@ -34,9 +35,11 @@ class StructureMember(Member):
         *(Feature(f"{end}_{measure}") for end in ENDS for measure in END_MEASURES),
         Feature("relation", categorical=True),
         SELF_LINK_SHARE,
+        *NAMESPACE_FEATURES,
     )
     _neighbours: SparseRows
     _degrees: Ints
+    _namespaces: Ints
     _self_link_shares: NDArray[np.float64]
 
     def prepare(self, graph: VisibleGraph) -> Self:
@@ -45,6 +48,7 @@ class StructureMember(Member):
         links = count_matrix(heads, tails, (graph.n_entities, graph.n_entities))
         ready._neighbours = to_sparse_rows(links + links.T)
         ready._degrees = np.bincount(np.concatenate([heads, tails]), minlength=graph.n_entities)
+        ready._namespaces = namespaces_of(graph.vocabulary.entities["id"])
         self_links = np.bincount(relations, heads == tails, graph.n_relations)
         ready._self_link_shares = self_links / np.bincount(relations, minlength=graph.n_relations).clip(1)
         return ready
@@ -62,6 +66,7 @@ class StructureMember(Member):
             "three_edge_walks": walks[:, 2],
             "relation": graph.adjacency.sort_keys[view.relation],
             SELF_LINK_SHARE.name: np.where(pairs.starts == pairs.answers, self_link_share, 1),
+            **namespace_lifts(self._namespaces, view, pairs, is_known),
         }
         for side, (end, direction, entities) in enumerate(zip(ENDS, view.directions, pairs, strict=True)):
             counts = view.counts[side][entities] - is_known

@@ -9,7 +9,7 @@ import pyarrow as pa
 from kgmill.fusion.features import FeatureMatrix
 
 if TYPE_CHECKING:
-    from kgmill.completion.discovery import FoldRows
+    from kgmill.completion.folds import FoldRows
 
 ROW_COLUMNS = ("row.start", "row.relation", "row.answer")
 IN_GRAPH = "row.in_graph"

@@ -8,4 +8,12 @@ from kgmill.fusion.members.rerankers import DramMember, PkgcMember
 from kgmill.fusion.members.rules import RulesMember
 from kgmill.fusion.members.text import TextMember
 
-BUILT_IN: tuple[type[Member], ...] = (EmbeddingMember, NamesMember, NumbersMember, RulesMember, TextMember, PkgcMember, DramMember)
+BUILT_IN: tuple[type[Member], ...] = (
+    EmbeddingMember,
+    NamesMember,
+    NumbersMember,
+    RulesMember,
+    TextMember,
+    PkgcMember,
+    DramMember,
+)

@@ -40,7 +40,9 @@ class NumberTable:
         table = table.filter(pc.is_finite(table["number"])).filter(pc.field("row").is_valid())
         table = table.set_column(2, "unit", table["unit"].fill_null(""))
         counts = table.group_by(["attribute", "unit"]).aggregate([("row", "count_distinct"), ("name", "min")])
-        counts = counts.sort_by([("row_count_distinct", "descending"), ("attribute", "ascending"), ("unit", "ascending")])
+        counts = counts.sort_by(
+            [("row_count_distinct", "descending"), ("attribute", "ascending"), ("unit", "ascending")]
+        )
         kept = [row for row in counts[:MOST_ATTRIBUTES].to_pylist() if row["row_count_distinct"] >= FEWEST_VALUES]
         values = np.full((vocabulary.n_entities, len(kept)), np.nan)
         for column, row in enumerate(kept):

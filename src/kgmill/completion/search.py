@@ -1,0 +1,65 @@
+"""One fold's search: it asks only the queries that are expected to have a missing answer."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from kgmill.fusion.ensemble import Ensemble
+from kgmill.fusion.extractor import FeatureExtractor
+from kgmill.fusion.features import FeatureMatrix
+from kgmill.fusion.views import RelationView, VisibleGraph
+from kgmill.graph.adjacency import Floats, Ints, Mask
+from kgmill.graph.queries import Queries
+from kgmill.models.scoring import batches
+
+LEAST_EXPECTED_MISSING = 0.02
+FEWEST_QUERIES = 5000
+"""A small graph is searched this widely whatever the effort, since that costs little."""
+DEPTH, KNOWN_PER_EXTRA_ANSWER = 3, 3
+"""Each member proposes DEPTH answers to a query, and one more for every so many that are known."""
+LEAST_HEURISTIC_SCORE = 0.02
+MOST_FINDS_PER_QUERY = 4
+"""This is an average over a search's queries."""
+QUERIES_AT_ONCE = 8192
+
+
+def search(
+    ensemble: Ensemble, extractor: FeatureExtractor, effort: float, focus: Ints, is_wanted: Callable[[Ints], Mask]
+) -> FeatureMatrix:
+    """Return wanted rows from `effort` queries for each known triple. Queries about `focus` come first."""
+    n_queries = max(FEWEST_QUERIES, int(effort * len(extractor.graph.triples)))
+    queries = _most_promising_queries(extractor.graph, n_queries, focus)
+
+    def work(view: RelationView, own: Ints) -> FeatureMatrix:
+        parts = []
+        for batch in batches(len(own), QUERIES_AT_ONCE):
+            starts = queries[own[batch], 0]
+            wanted = DEPTH + view.counts[0][starts] // KNOWN_PER_EXTRA_ANSWER
+            proposed = extractor.propose(view, starts, wanted, exhaustive=False)
+            parts.append(proposed.take(ensemble.heuristic_score(proposed) >= LEAST_HEURISTIC_SCORE))
+        return extractor.concatenate(parts)
+
+    found = extractor.concatenate(extractor.by_relation(queries, work))
+    wanted = np.flatnonzero(is_wanted(found.rows))
+    return found.take(wanted[_highest(ensemble.heuristic_score(found)[wanted], MOST_FINDS_PER_QUERY * n_queries)])
+
+
+def _most_promising_queries(graph: VisibleGraph, count: int, focus: Ints) -> Queries:
+    """Return the queries with the most expected missing answers, each in its relation's narrow direction."""
+    queries, priorities = np.empty((0, 2), np.int64), np.empty(0, np.float32)
+    for relation in map(graph.narrow_direction, np.unique(graph.triples[:, 1]).tolist()):
+        plausibility = graph.missing_answers.plausibility(relation)
+        priority = graph.missing_answers.expected(relation, graph.answer_counts(relation), plausibility)
+        starts = np.flatnonzero(priority >= LEAST_EXPECTED_MISSING)
+        priority[focus] += graph.n_entities  # No other query can miss so many answers.
+        queries = np.concatenate([queries, np.column_stack([starts, np.full_like(starts, relation)])])
+        priorities = np.concatenate([priorities, priority[starts]])
+        if len(queries) > 2 * count:
+            kept = _highest(priorities, count)
+            queries, priorities = queries[kept], priorities[kept]
+    return queries[_highest(priorities, count)]
+
+
+def _highest(values: Floats, count: int) -> Ints:
+    """Return the positions of the highest values, in their own order."""
+    return np.sort(np.argsort(-values, kind="stable")[:count])
