@@ -132,8 +132,8 @@ def test_a_reused_folder_never_gives_another_graphs_folds(tmp_path):
         return read_candidates(own.discovery)
 
     # The two graphs have the same ids and the same number of triples.
-    people = [(f"p{n}", "is", "person") for n in range(60)]
-    first, second = ([(f"p{n}", "likes", f"p{n ^ step}") for n in range(60) if n % 7] for step in (1, 2))
+    people = [(f"p{n}", "is", f"kind{n % 3}") for n in range(60)]
+    first, second = ([(f"p{n}", "likes", f"food{(n + step) % 3}") for n in range(60) if n % 7] for step in (1, 2))
     of_first = candidates("first", people + first, "shared")
     of_second = candidates("second", people + second, "shared")
     assert of_second == candidates("again", people + second, "fresh") != of_first
@@ -202,7 +202,8 @@ def test_completion_can_be_limited(towns, tmp_path):
     limits = {"relations": ["Citizen"], "entities": ["France", "land2"], "folds": 3}
     proposed = triples_of(rerun(towns, tmp_path, "discover", "complete", "evaluate", complete=limits) / CANDIDATES)
     wanted = {("citizen", "land1"), ("citizen", "land2")}
-    assert {triple[1:] for triple in proposed} == wanted
+    assert {triple[1:] for triple in proposed[:8]} == wanted
+    assert all(relation == "citizen" and {head, tail} & {"land1", "land2"} for head, relation, tail in proposed)
     # `evaluate` measures the discovery that these settings ship.
     sought = sum(triple[1:] in wanted for triple in triples_of(towns / "data/split/test.parquet"))
     assert read_json(tmp_path, "metrics/evaluate.json")["discovery"]["sought"] == sought

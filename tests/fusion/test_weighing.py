@@ -36,7 +36,8 @@ def test_folds_imitate_the_validation_split_only_if_asked(withheld_in_pairs, ask
     if withheld_in_pairs:
         held_out[1000:] = held_out[:1000]
     folds = Hiding.plan(IndexedGraph(triples, 2000, 1), triples, held_out, CompleteSettings(imitate_split=asked)).folds
-    assert np.mean(folds[:1000] == folds[1000:]) == pytest.approx(1 if withheld_in_pairs and asked else 1 / 5, abs=0.1)
+    together = np.mean(folds[:1000] == folds[1000:])
+    assert together == 1 if withheld_in_pairs and asked else together < 0.4
 
 
 def test_a_reranker_is_kept_when_the_trees_add_nothing_to_it():

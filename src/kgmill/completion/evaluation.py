@@ -15,7 +15,7 @@ from kgmill.fusion.ensemble import Ensemble
 from kgmill.fusion.evaluation import Points, Split, evaluate_fusion
 from kgmill.fusion.folders import Folders
 from kgmill.fusion.model import Fusion, read_labelled_sets
-from kgmill.fusion.trees import HALVES, half_of, logit
+from kgmill.fusion.trees import ALL, HALVES, half_of, logit
 from kgmill.graph.adjacency import Mask
 from kgmill.graph.indexed import IndexedGraph
 from kgmill.graph.tables import read_table
@@ -56,11 +56,15 @@ def evaluate(
         return Report(metrics, {}, [], [], vocabulary.decode(split.held_out))
 
     most = settings.triples or max(FEWEST_MEASURED, SCORES_IN_ALL // vocabulary.n_entities)
+    if fusion.ranker.blends[ALL].weights and not settings.triples:
+        most = FEWEST_MEASURED  # Each query's shortlist is reranked too, which is slow.
     measured = evaluate_fusion(fusion, split, read_labelled_sets(folders, vocabulary), most)
     is_sought, sought = _rank_held_out(fusion.ensemble, split, complete, logic or LogicSettings())
     notes = [] if len(split.test) else ["There are no test triples, so these are validation figures."]
     if most < len(split.held_out):
         notes.append(f"A random {most:,} of the {len(split.held_out):,} held-out triples are measured.")
+    for name, count in measured.metrics.get("sampled_members", {}).items():
+        notes.append(f"{name} has no weight in ranking, and its figures are from a sample of {count:,} triples.")
     discovery = {**sought.counts, **found_at(is_sought)}
     return Report(
         {**measured.metrics, "discovery": discovery, "notes": notes + sought.notes() + fusion.notes},
