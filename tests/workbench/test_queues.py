@@ -108,6 +108,16 @@ def test_a_verdict_is_stored_with_its_queue_and_no_sample_counts_it(bench, clien
     assert client.get("/api/labels", params={"queue": "suspects"}).json()["labels"][1]["note"] == "hm"
 
 
+def test_a_sample_asks_again_about_a_reviewed_triple_and_shows_no_score(bench, client):
+    write_queue(bench.root, "suspects", [row(*each, suspicion=0.4321, reason="Odd") for each in TRIPLES])
+    for each in TRIPLES:
+        judge(client, each, "reject", "suspects", note="a giveaway").raise_for_status()
+    reply = client.post("/api/label/next", json={"annotator": "ann"})
+    assert not any(shown in reply.text for shown in ("0.432", "Odd", "giveaway", "wrong"))
+    answer = {"annotator": "ann", "task": reply.json()["current"], "answer": "correct", "seconds": 1}
+    assert client.post("/api/label/answer", json=answer).json()["yours"] == 1
+
+
 def test_a_skip_is_one_persons_and_undo_reaches_no_other_answer(bench, client):
     assert triple_of(judge(client, ADA, "skip", note="ask Bo").json()["card"]) == ZOE
     assert triples(client, annotator="ann", status="skipped") == [ADA]

@@ -13,6 +13,7 @@ from auditing import Bench, facts
 from graphs import write_graph
 from workbenches import client_of, serving, small_workspace
 
+from kgmill.audit.change_gate import gate_changes, move_baseline
 from kgmill.errors import KgmillError
 from kgmill.graph.links import web_links
 from kgmill.runtime.environment import cache_folder
@@ -93,6 +94,26 @@ def test_home_follows_the_page_the_audit_and_a_failed_run(tmp_path):
     assert "accept-drift" in status()["headline"]["actions"]
     FAILURE_FORMAT.write(tmp_path / paths.FAILURE, {"stage": "embed", "kind": "KgmillError", "message": "No."})
     assert status()["headline"]["tone"] == "bad"
+
+
+def test_a_held_change_is_labelled_on_the_page_and_home_follows(tmp_path):
+    capitals = [(f"country{n}", "capital", f"city{n}") for n in range(40)]
+    bench = Bench(tmp_path, capitals + facts(300))
+    move_baseline(bench.paths, tmp_path)
+    bench.set_graph([(f"country{n}", "capital", f"city{(n + 1) % 40}") for n in range(40)] + facts(300))
+    gate_changes(bench.paths, bench.parsed, tmp_path / paths.CHANGES).save(tmp_path / paths.CHANGES)
+    client = client_of(tmp_path)
+    status = client.get("/api/status").json()
+    assert status["headline"]["actions"][0] == "label" and status["waiting"][0]["holds_release"]
+
+    view = client.post("/api/label/next", json={"annotator": "ann"}).json()
+    while "current" in view:
+        task = next(task for task in view["tasks"] if task["key"] == view["current"])
+        is_true = (task["head"]["id"], "capital", task["tail"]["id"]) in capitals
+        answer = {"annotator": "ann", "task": task["key"], "answer": "correct" if is_true else "wrong", "seconds": 1}
+        view = client.post("/api/label/answer", json=answer).json()
+    assert (view["purpose"], view["verdict"]) == ("changes", "fail")
+    assert client.get("/api/status").json()["headline"]["title"] == "A change in the sources is blocked"
 
 
 def test_a_button_runs_the_real_command_and_a_reason_stays_text(tmp_path):
