@@ -41,7 +41,7 @@ def with_item(text: str, section: str, key: str, item: object, comment: str) -> 
     elif isinstance(values, SequenceNode) and (values.value or body.flow_style):
         end = _end_of(values.value[-1]) if values.value else values.start_mark.index + 1
         edited = f"{text[:end]}{', ' if values.value else ''}{written}{text[end:]}"
-    elif isinstance(values, ScalarNode) and not values.tag.endswith("null"):
+    elif isinstance(values, ScalarNode) and not str(values.tag).endswith("null"):
         start, end = values.start_mark.index, values.end_mark.index
         edited = f"{text[:start]}[{text[start:end]}, {written}]{text[end:]}"
     else:

@@ -58,12 +58,8 @@ def unknown_names(graph: Encoded, settings: ConstraintSettings) -> list[str]:
     labelled = dict(graph.rows("select label, min(id) from relations where label is not null group by label"))
 
     def hint(name: str, known: list[str]) -> str:
-        ending = [each for each in known if re.split("[#/:]", each)[-1] == name]
-        return (
-            f" Its id is {(ending or [labelled.get(name)])[0]!r}."
-            if ending or name in labelled
-            else did_you_mean(name, known)
-        )
+        meant = next((each for each in known if re.split("[#/:]", each)[-1] == name), labelled.get(name))
+        return f" Its id is {meant!r}." if meant else did_you_mean(name, known)
 
     used = [graph.predicates[p] for p in sorted({*graph.triples, *graph.literals})]
     named = [("typing", name) for name in settings.typing or ()]

@@ -30,7 +30,7 @@ from kgmill.runtime.progress import warn
 
 BASE = "urn:kgmill:"
 """What stands before an id that is no IRI."""
-QUERIES = (SH.select, SH.ask, SH.construct)
+QUERIES: list[Node] = [SH.select, SH.ask, SH.construct]
 WHOLE_ENTITY = "shape"
 """The `relation` of a breach that concerns no single relation."""
 PLAIN_KEYS = {SH.message, SH.name, SH.description, SH.severity, SH.order, SH.group, SH.property}
@@ -55,7 +55,7 @@ def read_shapes(files: Sequence[Path]) -> rdflib.Graph:
             shapes.bind(prefix, namespace)
         if not any(str(term).startswith(str(SH)) for statement in own for term in statement):
             raise KgmillError(f"{file} holds no SHACL shape.")
-        for _, _, query in own.triples_choices((None, list(QUERIES), None)):
+        for _, _, query in own.triples_choices((None, QUERIES, None)):
             _refuse_remote_query(file, str(query))
         shapes += own
     return shapes
