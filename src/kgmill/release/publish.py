@@ -42,6 +42,8 @@ class ReleaseInputs:
     provenance: Callable[[], dict[str, Any]]
     """Returns the manifest's account of how the release was made."""
     oracle: FileOracle | None = None
+    report_lists: Path | None = None
+    """The folder of the CSV files that the report links to. A release keeps it under the same name."""
 
 
 def publish(
@@ -98,6 +100,8 @@ def publish(
         }
         publication = Publication(record=ReleaseRecord.summarise(manifest), is_new=True, notes=notes)
         write_text(staged / REPORT, inputs.render_report(publication))
+        if inputs.report_lists and inputs.report_lists.is_dir():
+            shutil.copytree(inputs.report_lists, staged / inputs.report_lists.name, copy_function=shutil.copyfile)
         for name in (OUTCOME, SAMPLE):
             shutil.copyfile(inputs.audit / name, staged / AUDIT / name)
         verdicts = rejections.behind_release(now=int(now.timestamp() * 1e6))
