@@ -2,6 +2,7 @@
 
 import random
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,7 @@ from graphs import triples_of, write_graph
 from scipy.special import expit
 from towns import known_and_missing, planted, run
 
+from kgmill.completion.suspects import reading
 from kgmill.completion.suspects.breaches import blamed, constraint_breaches, denial_breaches
 from kgmill.completion.suspects.rivals import NONE, known_rivals
 from kgmill.completion.suspects.values import odd_values
@@ -92,6 +94,24 @@ def test_an_odd_value_is_a_suspect_but_no_triple_of_the_audit(towns, tmp_path):
     assert (row["literal"], row["kind"], row["repair"]) == (True, "unit_slip", "1.82")
     assert ("p0", "height", "1820") in list(rows)[:10]
     assert sorted(triples_of(audit_paths(tmp_path).suspects)) == triples_of(towns / paths.TRIPLES)
+
+
+def test_text_condemns_or_clears_a_triple_and_is_quoted(towns, tmp_path, monkeypatch):
+    shutil.copytree(towns, tmp_path, dirs_exist_ok=True)
+    entities = pq.read_table(tmp_path / paths.ENTITIES)
+    described = pa.array([f"all about {name}" for name in entities["id"].to_pylist()])
+    write_parquet(tmp_path / paths.ENTITIES / "0.parquet", entities.set_column(2, "description", described))
+    before = rows_of(towns)
+    cleared, condemned = list(before)[:2]
+    wanted = Vocabulary.load(tmp_path / paths.GRAPH).encode(
+        pa.table(list(zip(cleared, condemned, strict=True)), TRIPLE)
+    )
+    reader = SimpleNamespace(score=lambda triples: (triples[:, None] == wanted).all(axis=2) @ np.array([6.0, -6.0]))
+    monkeypatch.setattr(reading, "load_scorer", lambda folder: reader)
+    after = rows_of(run(tmp_path, "doubt", "suspects"))
+    assert after[cleared]["suspicion"] < before[cleared]["suspicion"] / 2
+    assert after[condemned]["suspicion"] > 1.5 * before[condemned]["suspicion"]
+    assert after[condemned]["reason"].endswith(f'the description of {condemned[0]}: "all about {condemned[0]}"')
 
 
 def attributes(rows):

@@ -1,7 +1,7 @@
 """The suspicion of each of a graph's triples, and of its odd values, with no label.
 
 The log-odds that a triple is wrong start low. Its surprise raises them a little, and each conflict adds its weight.
-The weights are round numbers, and are fitted to no graph: verdicts correct them later, in `kgmill.learning`.
+The weights are round numbers, the same for every graph. Verdicts correct them later, in `kgmill.learning`.
 """
 
 from collections.abc import Iterable, Mapping
@@ -43,6 +43,8 @@ SURPRISE_WEIGHT, SILENCE_WEIGHT = 0.3, 0.3
 SELF_LINK_WEIGHT = 2.0
 WELL_SUPPORTED = 1.5
 """No rival counts against a triple for which the whole graph, unlike its fold, vouches with these log-odds."""
+REAL_RIVAL = 0.5
+"""A contradiction in the text counts in full beside a rival that weighs more than this."""
 SHORTLIST = 3000
 """So many of the most doubtful triples are looked at again on the whole graph, and get a reason."""
 UNSUPPORTED, SELF_LINK = "unsupported", "no_self_links"
@@ -147,7 +149,7 @@ def _read_texts(pkgc: Path, graph: VisibleGraph, log_odds: Floats, conflicts: di
     chosen = chosen[~np.isin(chosen, [position for position, own in conflicts.items() if own.kind == SELF_LINK])]
     weights, contradictions = read(pkgc, graph, chosen)
     # The reader calls many a true but unmentioned fact a contradiction, so alone it counts for half.
-    has_rival = np.isin(chosen, [position for position, conflict in conflicts.items() if conflict.weight > 0])
+    has_rival = np.isin(chosen, [position for position, conflict in conflicts.items() if conflict.weight > REAL_RIVAL])
     log_odds[chosen] += np.where(has_rival | (weights < 0), weights, weights / 2)
     for position, conflict in contradictions.items():
         if (other := conflicts.get(position)) and other.kind != UNSUPPORTED:

@@ -11,7 +11,7 @@ from kgmill.models.loading import load_scorer
 
 MOST_READ = 2000
 """Reading is slow, so only so many of the most doubtful triples are read."""
-READING_WEIGHT, SUREST_READING = 0.3, 5.0
+READING_WEIGHT, SUREST_READING = 0.3, 10.0
 """The share of PKGC's log-odds that counts, and the most that they count for."""
 CONTRADICTED = -3.0
 """Below these log-odds, the text is given as the reason."""

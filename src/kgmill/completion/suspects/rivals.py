@@ -155,9 +155,13 @@ def missing_conflicts(
     conflicts = {}
     winners = proposed.rows[places[beaten]]
     for own, rival, because in zip(beaten.tolist(), winners, extractor.explain(winners)[1], strict=True):
-        if _rests_on(graph, because, found.rows[own]):
+        relation, answers = int(rival[1]), np.array([found.rows[own, 2], rival[2]])
+        if _rests_on(graph, because, found.rows[own]) or graph.contains(answers, relation, answers[::-1]).any():
             continue
-        weight = MISSING_RIVAL_WEIGHT * confidence[own] * rivals.exclusiveness[chosen[own]]
+        # Rules are learnt for common answers, so a rare one loses to them whether it is true or not.
+        uses, rival_uses = (len(graph.answers_of(answer, graph.inverse(relation))) for answer in answers)
+        fairness = min(1, np.sqrt(uses / (rival_uses + 1)))
+        weight = MISSING_RIVAL_WEIGHT * confidence[own] * rivals.exclusiveness[chosen[own]] * fairness
         reason = f"Little in the graph supports it, and the graph points to another value: {because}"
         support = _facts(graph, getattr(because, "support", []))
         conflicts[int(chosen[own])] = Conflict(float(weight), KIND, reason, _repair(graph, rival), support)
