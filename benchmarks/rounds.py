@@ -27,10 +27,11 @@ from scipy.special import expit
 
 from kgmill.audit.history.frozen_rounds import new_sample
 from kgmill.audit.history.ledger import Lesson
-from kgmill.audit.opening import NextRound
+from kgmill.audit.opening import LEAST_SUSPICION, NextRound
 from kgmill.audit.outcome import Outcome
 from kgmill.audit.sampling.ordering import as_table, as_triples
 from kgmill.audit.settings import AuditSettings
+from kgmill.audit.statistics.certificates import Sample
 from kgmill.audit.statistics.gate import UNLABELLED
 from kgmill.audit.statistics.steps import Planner
 from kgmill.graph.tables import TRIPLE, read_table
@@ -46,7 +47,14 @@ REFIT = 10
 """After a round, candidates are checked one by one, and ordered again after this many."""
 
 
-def frozen(queue, proposed, truth, doubted=()):
+def doubted_in(workspace, queue):
+    file = workspace / paths.DOUBTS
+    return unfit_to_support(
+        read_table(file, [*TRIPLE, "suspicion"]) if file.exists() else None, {}, LEAST_SUSPICION[queue]
+    )
+
+
+def frozen(queue, proposed, truth, doubted=(), on_sheets=False):
     """Answer a round's lessons. Return their verdicts, and the opening and the ranking that follow them."""
     verdicts = {}
     while True:
@@ -54,20 +62,37 @@ def frozen(queue, proposed, truth, doubted=()):
         event, table = upcoming.record(proposed, proposed)
         if not isinstance(event, Lesson):
             return verdicts, event, table
-        verdicts = verdicts | {triple: truth[triple] for triple in as_triples(table[: event.batch])}
+        verdicts = verdicts | {
+            triple: truth[triple] for triple in as_triples(table[: None if on_sheets else event.batch])
+        }
 
 
-def certify(db, opening, ranking, is_true, salt, labels):
-    """Sample a frozen ranking with at most so many labels. Return the sample, and which rows it certifies."""
+def certify(db, opening, ranking, is_true, salt, labels, on_sheets=False):
+    """Sample a frozen ranking with at most so many labels. Return the sample, the rows labelled and those certified."""
     sample = new_sample(db, opening, ranking, str(salt), SETTINGS.threshold, SETTINGS.risk)
+    chances, budget = ranking["chance"].to_numpy(), SETTINGS.round_budget - opening.taught
+    known, steps, reaches = np.full(len(ranking), UNLABELLED, np.int8), [], []
 
     def labels_of(rows):
+        if on_sheets:
+            return known[rows]
         return np.where(np.arange(len(rows)) < labels - len(sample.rows), is_true[rows], UNLABELLED).astype(np.int8)
 
-    Planner(sample, ranking["chance"].to_numpy()).run(labels_of, SETTINGS.round_budget - opening.taught)
-    certified = sample.frame(sample.certificate.step if sample.certificate else None)
-    certified[sample.errors] = False
-    return sample, certified
+    while True:
+        planner = Planner(sample := Sample(sample.clocks, sample.groups, sample.rule), chances, reaches=reaches)
+        awaited, steps = planner.run(labels_of, budget, steps), sample.steps
+        known[sample.rows] = sample.labels
+        if not awaited or not (left := labels - np.count_nonzero(known != UNLABELLED)):
+            break
+        if (reach := planner.next_reach(awaited, budget)) and reach not in reaches:
+            steps.append(awaited._replace(draws=len(sample.rows) - sum(step.draws for step in steps)))
+            reaches.append(reach)
+        else:
+            sheet = np.concatenate(planner.wanted(awaited, planner.forecast(), budget - len(sample.rows)))
+            sheet = sheet[known[sheet] == UNLABELLED][:left]
+            known[sheet] = is_true[sheet]
+    certified = sample.frame(sample.certificate.step if sample.certificate else None) & (known != 0)
+    return sample, np.flatnonzero(known != UNLABELLED), certified
 
 
 class Pool(dict):
@@ -117,17 +142,17 @@ def print_releases(releases, found, truth, labels):
 
 def labels(arguments):
     found, truth = judged_candidates(arguments)
-    doubts = arguments.workspace / paths.DOUBTS
-    doubted = unfit_to_support(read_table(doubts, [*TRIPLE, "suspicion"]) if doubts.exists() else None, {})
-    taught, opening, ranking = frozen("candidates", found, truth, doubted)
+    doubted = doubted_in(arguments.workspace, "candidates")
+    taught, opening, ranking = frozen("candidates", found, truth, doubted, arguments.sheets)
     queue, triples = candidate_queue(found), as_triples(ranking)
     is_true, releases, deepest = np.array([truth.get(triple, True) for triple in triples], np.bool_), [], 0
     with database() as db:
         for salt in range(arguments.salts):
-            sample, certified = certify(db, opening, ranking, is_true, salt, arguments.labels - len(taught))
+            left = arguments.labels - len(taught)
+            sample, labelled, certified = certify(db, opening, ranking, is_true, salt, left, arguments.sheets)
             deepest = max([deepest, *(step.prefix for step in sample.steps)])
             released = {triples[row] for row in np.flatnonzero(certified)}
-            verdicts = taught | {triples[row]: truth[triples[row]] for row in sample.rows}
+            verdicts = taught | {triples[row]: truth[triples[row]] for row in labelled}
             while (left := arguments.labels - len(verdicts)) > 0:
                 order = (queue.triples[row] for row in queue.learn(verdicts).order)
                 if not (batch := [triple for triple in order if triple not in released][: min(REFIT, left)]):
@@ -183,8 +208,7 @@ def commands(arguments):
 def implied(arguments):
     """An implied fact is as true as what it follows from, which no pool judges. So errors are planted at random."""
     facts = read_table(arguments.workspace / paths.IMPLIED)
-    doubts = arguments.workspace / paths.DOUBTS
-    doubted = unfit_to_support(read_table(doubts, [*TRIPLE, "suspicion"]) if doubts.exists() else None, {})
+    doubted = doubted_in(arguments.workspace, "implied")
     _, opening, ranking = frozen("implied", facts, {}, doubted)
     print(f"{len(facts):,} implied facts, of which {len(ranking):,} rest on no doubted triple.\n")
 
@@ -192,8 +216,8 @@ def implied(arguments):
         results = []
         for salt in range(arguments.salts):
             is_true = np.random.default_rng(salt).random(len(ranking)) < accuracy
-            sample, certified = certify(db, opening, ranking, is_true, salt, 100)
-            results.append([(certified & is_true).sum(), len(sample.rows)])
+            _, labelled, certified = certify(db, opening, ranking, is_true, salt, 100, arguments.sheets)
+            results.append([(certified & is_true).sum(), len(labelled)])
         return [f"{accuracy:.0%}", *(f"{mean:,.0f}" for mean in np.mean(results, axis=0))]
 
     with database() as db:
@@ -237,7 +261,10 @@ def simulated_candidates(rng, size=1500):
 
 
 def guarantee(arguments):
-    """The second row is the worst case: chances that are far too high, and every prefix just below the threshold."""
+    """The second row is the worst case: chances that are far too high, and every prefix just below the threshold.
+
+    Every other round is labelled on sheets.
+    """
 
     def taught(rng):
         found, truth = simulated_candidates(rng)
@@ -256,7 +283,7 @@ def guarantee(arguments):
         for seed in range(arguments.runs // arguments.salts):
             opening, ranking, is_true = world(np.random.default_rng(seed))
             for salt in range(arguments.salts):
-                _, certified = certify(db, opening, ranking, is_true, (seed, salt), SETTINGS.round_budget)
+                *_, certified = certify(db, opening, ranking, is_true, (seed, salt), SETTINGS.round_budget, salt % 2)
                 sizes.append(certified.sum())
                 below += bool(certified.any() and is_true[certified].mean() < SETTINGS.threshold)
         return [name, f"{len(sizes):,}", f"{np.mean(np.array(sizes) > 0):.1%}", f"{below / len(sizes):.2%}"]
@@ -284,6 +311,7 @@ if __name__ == "__main__":
         add("--labels", type=int, default=300)
         add("--depth", type=int)
         add("--judged-only", action="store_true")
+        add("--sheets", action="store_true", help="label whole sheets, and not on the page")
         add("--later", type=Path, metavar="WORKSPACE")
     parsed = parser.parse_args()
     parsed.task(parsed)

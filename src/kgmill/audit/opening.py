@@ -24,16 +24,18 @@ from kgmill.graph.tables import TRIPLE, read_table
 from kgmill.io.sql import Connection
 from kgmill.labels.oracles import Oracle
 from kgmill.labels.store import Triple
-from kgmill.learning.candidates import candidate_queue, capped_chances, hits, resting_on, unfit_to_support
+from kgmill.learning.candidates import MUCH_DOUBTED, candidate_queue, capped_chances, hits, resting_on, unfit_to_support
 from kgmill.learning.queue import Learnt, Queue
 from kgmill.learning.regression import Floats, Ints
 from kgmill.learning.teaching import BATCH, labels_to_teach, rows_to_teach
 
-IMPLIED_CHANCE = 0.975
+IMPLIED_CHANCE = 0.98
 """Before any label, an implied fact is taken to be about as sure as a triple of a graph that has passed."""
 SURE_RULE = 0.9
 """Rules that labels have put below this chance are tried after the others."""
 LABELS_FOR_EACH_RULE = 5
+LEAST_SUSPICION = {"candidates": MUCH_DOUBTED, "implied": 1 - LEAST_CHANCE}
+"""Support counts for nothing from here up. An implied fact is as likely to be wrong as its support."""
 CHANCE_DECIMALS = 4
 
 Rounds = dict[RoundQueue, list[StoredRound]]
@@ -92,7 +94,7 @@ class NextRound:
         doubts = None
         if paths.suspects and paths.suspects.exists():
             doubts = read_table(paths.suspects, [*TRIPLE, "suspicion"])
-        doubted = unfit_to_support(doubts, oracle.people).union(wrong)
+        doubted = unfit_to_support(doubts, oracle.people, LEAST_SUSPICION[queue]).union(wrong)
         taught = teaching.taught if teaching else 0
         return cls(queue, paths, settings, number, next_attempt(own), verdicts | hits(oracle.people), doubted, taught)
 

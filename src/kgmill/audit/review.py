@@ -148,9 +148,9 @@ class Review:
         rounds = [state for state in self.rounds if state.queue == queue and state.record.certified]
         if not unverified or not rounds:
             return None
-        most_errors = 0
+        most_errors, rejected = 0, set(as_triples(self.withheld))
         for state in rounds:
-            errors = {triple for triple, label in state.consumed().items() if label != CORRECT}
+            errors = rejected.union(triple for triple, label in state.consumed().items() if label != CORRECT)
             removed = (errors - released).intersection(as_triples(state.proposals.filter(state.certified)))
             most_errors += max(state.most_errors - len(removed), 0)
         if not most_errors:

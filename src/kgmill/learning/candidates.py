@@ -49,11 +49,13 @@ def resting_on(proposals: pa.Table, triples: Collection[Triple]) -> NDArray[np.b
     return rests
 
 
-def unfit_to_support(doubts: pa.Table | None, answers: Mapping[Triple, Answer]) -> set[Triple]:
+def unfit_to_support(
+    doubts: pa.Table | None, answers: Mapping[Triple, Answer], least: float = MUCH_DOUBTED
+) -> set[Triple]:
     """Return the triples that were judged wrong, and those with a high `suspicion` that nobody has called correct."""
     unfit = {triple for triple, answer in answers.items() if answer == "wrong"}
     if doubts is not None:
-        doubted = Queue(doubts.filter(pc.field("suspicion") >= MUCH_DOUBTED)).triples
+        doubted = Queue(doubts.filter(pc.field("suspicion") >= least)).triples
         unfit.update(triple for triple in doubted if answers.get(triple) != "correct")
     return unfit
 

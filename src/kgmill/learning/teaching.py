@@ -12,7 +12,7 @@ TEACHING_SHARE = 1 / 3
 """Teaching takes at most this share of a round's budget."""
 CONTENDING = 0.7
 """Labels should teach about the candidates that may be released: those with about this chance, or more."""
-SHALLOWEST, DEEPEST = 90, 6000
+SHALLOWEST, DEEPEST = 300, 6000
 """The fewest and the most candidates, from the top, among which the labels are chosen."""
 HOPELESS = 0.4
 """Teaching ends early if labels have left no candidate with this chance."""
@@ -32,7 +32,7 @@ def labels_to_teach(learnt: Learnt, order: Ints, budget: int, taught: int) -> in
 def rows_to_teach(learnt: Learnt, order: Ints, count: int) -> Ints:
     """Return the rows to ask about, most telling first.
 
-    Where few candidates contend, these come from the very top, and so cost little against reading from the top.
+    Where few candidates contend, these come from the top, which anyone who checks one by one would read anyway.
     """
     depth = np.clip(np.count_nonzero(learnt.chances[order] >= CONTENDING), SHALLOWEST, DEEPEST)
     return learnt.most_telling(count, order[:depth])

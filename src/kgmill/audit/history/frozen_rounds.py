@@ -1,6 +1,5 @@
 """A round whose ranking is frozen, and the fresh sample that certifies a prefix of it."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -10,14 +9,14 @@ import pyarrow.compute as pc
 from kgmill.audit.coding import coded_labels
 from kgmill.audit.history.ledger import Event, Ledger, Opening, Steps
 from kgmill.audit.history.lessons import TeachingRound
-from kgmill.audit.history.outlooks import AHEAD, out_of_budget, while_certifying
+from kgmill.audit.history.outlooks import out_of_budget, while_certifying
 from kgmill.audit.history.rounds import Drawn, RoundState, Wanted, as_proposals
 from kgmill.audit.outcome import EValues, Gate, Outlook, Round
 from kgmill.audit.sampling.ordering import KEY_DIGITS, KEY_SQL, as_table, as_triples
 from kgmill.audit.sampling.relations import query
 from kgmill.audit.sampling.salt import derive
 from kgmill.audit.settings import AuditSettings
-from kgmill.audit.statistics import Step, Verdict
+from kgmill.audit.statistics import Reach, Step, Verdict
 from kgmill.audit.statistics.certificates import RoundRule, Rows, Sample
 from kgmill.audit.statistics.gate import CORRECT, UNLABELLED, UNSURE, Labels, attempt_risk
 from kgmill.audit.statistics.steps import WORTH, Planner
@@ -30,8 +29,6 @@ LOOKED_UP = 100_000
 """A reference is asked about this many rows in one pass, and about any others as they are drawn."""
 WORTH_TO_A_REFERENCE = 0.25
 """Its answers cost nothing and it checks nothing one by one, so its round goes on for longer."""
-SURE_SHARE = 0.7
-"""A sheet aims at the prefix that this share of its rows should certify, so that bad luck seldom wastes the rest."""
 
 
 def new_sample(db: Connection, opening: Opening, ranking: pa.Table, salt: str, threshold: float, risk: float) -> Sample:
@@ -76,12 +73,13 @@ class FrozenRound:
             each for each in ledger.of(Steps) if (each.body.ranking, each.body.labeller) == (event.digest, oracle.name)
         ]
         self._recorded: list[Step] = []
+        self._reaches: tuple[Reach, ...] = ()
         self._settled: dict[Triple, int] = {}
         if own:
             # Each record extends the one before it, and after a merge the clone that got further counts.
             furthest = max(reversed(own), key=lambda each: sum(step.draws for step in each.body.steps))
             table = furthest.table()
-            self._recorded = furthest.body.steps
+            self._recorded, self._reaches = furthest.body.steps, furthest.body.reaches
             self._settled = dict(zip(as_triples(table), table["label"].to_pylist(), strict=True))
         self._last = self._blank
 
@@ -124,15 +122,25 @@ class FrozenRound:
         )
 
     def settle(self, ledger: Ledger) -> None:
-        """Record the finished steps, so that no change of settings takes them again, and the certificate's labels."""
-        sample = self._run()[0].sample
+        """Record the steps so far, so that nothing takes them again, the certificate's labels and the next sheet."""
+        before = len(self._recorded), len(self._settled), len(self._reaches)
+        while True:
+            planner, awaited = self._run()
+            sample = planner.sample
+            is_at_the_end = len(sample.steps) >= len(self._recorded)
+            self._recorded = [*self._recorded, *sample.steps[len(self._recorded) :]]
+            reach = planner.next_reach(awaited, self._budget) if awaited and is_at_the_end else None
+            if not awaited or not reach or reach in self._reaches:
+                break
+            # A sheet changes the plan, and must not take back what the unfinished step has drawn.
+            if drawn := len(sample.rows) - sum(step.draws for step in sample.steps):
+                self._recorded.append(awaited._replace(draws=drawn))
+            self._reaches += (reach,)
         count = sample.certificate.labels if sample.certificate else 0
-        settled = self._settled | dict(zip(self._triples(sample.rows[:count]), sample.labels, strict=False))
-        if len(sample.steps) > len(self._recorded) or len(settled) > len(self._settled):
-            steps = [*self._recorded, *sample.steps[len(self._recorded) :]]
-            body = Steps(ranking=self._digest, labeller=self._oracle.name, steps=steps)
-            ledger.note(body, as_table(settled, label=pa.array(settled.values(), pa.int8())))
-            self._recorded, self._settled = steps, settled
+        self._settled |= zip(self._triples(sample.rows[:count]), sample.labels, strict=False)
+        if before != (len(self._recorded), len(self._settled), len(self._reaches)):
+            body = Steps(ranking=self._digest, labeller=self._oracle.name, steps=self._recorded, reaches=self._reaches)
+            ledger.note(body, as_table(self._settled, label=pa.array(self._settled.values(), pa.int8())))
 
     def _run(self) -> tuple[Planner, Step | None]:
         """Return the sample's planner after all the labels so far, and the step that awaits a label."""
@@ -140,7 +148,8 @@ class FrozenRound:
         if self._labels(np.array(last.rows, np.int64)).tolist() == last.labels:
             steps = [*steps, *last.steps[len(steps) :]]  # The same labels would lead to the same steps again.
         self._last = Sample(last.clocks, last.groups, last.rule)
-        planner = Planner(self._last, self._chances, WORTH_TO_A_REFERENCE if self._oracle.reference else WORTH)
+        worth = WORTH_TO_A_REFERENCE if self._oracle.reference else WORTH
+        planner = Planner(self._last, self._chances, worth, self._reaches)
         return planner, planner.run(self._labels, self._budget, steps)
 
     def _prospects(self, planner: Planner, awaited: Step | None) -> tuple[Wanted, Outlook | None]:
@@ -149,13 +158,7 @@ class FrozenRound:
         if not awaited:
             return Wanted(), out_of_budget(opening.queue, forecast, planner.worth, len(sample.rows) + opening.taught)
         budget = max(awaited.draws, self._budget - len(sample.rows))
-        count = math.ceil(forecast.labels[forecast.prefixes == awaited.prefix].max(initial=1))
-        needed = self._unlabelled(sample.upcoming(awaited)[0][: min(count, budget)])
-        further, depth = awaited, count
-        if (longest := forecast.longest(min(budget, SURE_SHARE * AHEAD))) is not None:
-            further, depth = forecast.step(longest, 0), max(count, math.ceil(forecast.labels[longest]))
-        upcoming = sample.upcoming(further)[0][: min(budget, math.ceil(depth / SURE_SHARE) + 1)]
-        spare = [triple for triple in self._unlabelled(upcoming) if triple not in needed]
+        needed, spare = map(self._unlabelled, planner.wanted(awaited, forecast, budget))
         done = opening.taught + len(sample.rows)
         chance = float(self._chances[: awaited.prefix].mean())
         return Wanted(needed, spare, done=done), while_certifying(opening.queue, forecast, budget, chance)

@@ -21,7 +21,7 @@ from kgmill.audit.change_outcome import ChangeCheck
 from kgmill.audit.outcome import Gate, RoundQueue
 from kgmill.audit.sampling.ordering import as_triples
 from kgmill.audit.settings import OptionalGates
-from kgmill.audit.statistics import Step, Verdict
+from kgmill.audit.statistics import Reach, Step, Verdict
 from kgmill.errors import KgmillError
 from kgmill.graph.tables import read_table
 from kgmill.io.files import replacing
@@ -119,6 +119,8 @@ class Steps(Record):
     labeller: str
     """The oracle's name."""
     steps: list[Step]
+    reaches: tuple[Reach, ...] = ()
+    """What each of the round's sheets has held."""
 
 
 class Progress(Record):

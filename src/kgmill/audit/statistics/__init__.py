@@ -13,3 +13,10 @@ class Step(NamedTuple):
     without: tuple[int, ...]
     draws: int
     passed: bool = False
+
+
+class Reach(NamedTuple):
+    """The part of a frozen ranking that a sheet holds: a prefix's rows whose clocks are at most `exposure`."""
+
+    prefix: int
+    exposure: float

@@ -71,6 +71,8 @@ class Sample:
         self.steps: list[Step] = []
         """The finished steps."""
         self.certificate: Certificate | None = None
+        self.gap: list[int] = []
+        """The row whose label an unfinished step awaits, if there is one."""
         self.exposure = np.zeros(len(clocks))
         self.is_open = np.ones(len(clocks), np.bool_)
         """Whether each row is still undrawn."""
@@ -126,7 +128,7 @@ class Sample:
                 break
             row, label = int(rows[drawn]), labels[drawn]
             if label == UNLABELLED:
-                finished = False
+                finished, self.gap = False, [row]
                 break
             self._note(row, label)
             found += label != CORRECT
