@@ -74,13 +74,16 @@ class WorkspaceView:
         return self.cached("graph", [paths.TRIPLES, paths.ATTRIBUTES, *paths.VOCABULARY], load)
 
     @contextmanager
-    def labels(self) -> Iterator[LabelStore]:
-        """Yield the labels, blind and reviewed, as they are on the disk. Copy what you need, and leave quickly."""
+    def labels(self, refresh: bool = True) -> Iterator[LabelStore]:
+        """Yield the labels, blind and reviewed, as they are on the disk. Copy what you need, and leave quickly.
+
+        A request that has just asked for them need not `refresh`, which lists the folder.
+        """
         with self._labels_lock:
-            if self._store:
-                self._store.refresh()
-            else:
+            if not self._store:
                 self._store = LabelStore(self.root / paths.LABELS)
+            elif refresh:
+                self._store.refresh()
             yield self._store
 
     def audit(self) -> tuple[AuditPaths, AuditSettings]:

@@ -111,7 +111,7 @@ def judge(request: Request, view: Workspace, name: Queue, verdict: Verdict, pagi
     label = _label(review, verdict, triple, own_rows)
     was_exploring = not review.order.ranking.exploring.isdisjoint(own_rows.tolist())
     was_skipped = reviewers.set_skipped(name, verdict.annotator, triple, verdict.action == "skip")
-    with view.labels() as store:
+    with view.labels(refresh=False) as store:
         reviews = (each for each in store.by_triple.get(triple, ()) if each.queue)
         standing = current_labels(reviews).get(person_key(verdict.annotator))
         if label.answer or (verdict.action == "skip" and label.note and not standing):
@@ -192,7 +192,7 @@ def _free_row(review: Review, selection: Selection, start: int, taken: set[Tripl
 
 
 def _card(request: Request, view: WorkspaceView, review: Review, selection: Selection, triple: Triple) -> Card:
-    with view.labels() as store:
+    with view.labels(refresh=False) as store:
         labels = list(store.by_triple.get(triple, ()))
     return card(
         review.table,
