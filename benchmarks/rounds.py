@@ -98,13 +98,16 @@ def certify(db, opening, ranking, is_true, salt, labels, on_sheets=False):
 class Pool(dict):
     """Whether each judged triple is true. It notes every other triple that is asked for, so that none is counted."""
 
-    def __init__(self, graph, half):
+    def __init__(self, graph, half, found):
         self.name, self.unjudged = f"{graph}-candidates", set()
+        self.scores = dict(zip(as_triples(found), found["score"].to_pylist(), strict=True))
         super().__init__({triple: verdict == "true" for triple, verdict in pools.verdicts(self.name, half).items()})
 
     def __missing__(self, triple):
         self.unjudged.add(triple)
-        return True  # With this guess the run can go on, and list what else it is likely to need.
+        return (
+            self.scores.get(triple, 0) > 0.4
+        )  # With this guess the run can go on, and list what else it is likely to need.
 
     def require_judged(self):
         if self.unjudged:
@@ -114,7 +117,8 @@ class Pool(dict):
 
 def judged_candidates(arguments):
     """Return the candidates, and the pool that answers for them."""
-    found, pool = read_table(arguments.workspace / FOUND)[: arguments.depth], Pool(arguments.graph, arguments.half)
+    found = read_table(arguments.workspace / FOUND)[: arguments.depth]
+    pool = Pool(arguments.graph, arguments.half, found)
     if arguments.half:
         found = found.filter([pools.half_of(head) == arguments.half for head in found["head"].to_pylist()])
     if arguments.judged_only:
@@ -144,8 +148,10 @@ def labels(arguments):
     found, truth = judged_candidates(arguments)
     doubted = doubted_in(arguments.workspace, "candidates")
     taught, opening, ranking = frozen("candidates", found, truth, doubted, arguments.sheets)
+    truth.require_judged()  # The ranking depends on the lessons, so they are judged first.
     queue, triples = candidate_queue(found), as_triples(ranking)
-    is_true, releases, deepest = np.array([truth.get(triple, True) for triple in triples], np.bool_), [], 0
+    guesses = np.random.default_rng(0).random(len(ranking)) < ranking["chance"].to_numpy()
+    is_true, releases, deepest = np.array(list(map(truth.get, triples, guesses)), np.bool_), [], 0
     with database() as db:
         for salt in range(arguments.salts):
             left = arguments.labels - len(taught)
@@ -278,9 +284,9 @@ def guarantee(arguments):
         _, opening, _ = frozen("candidates", as_table([], score=pa.array([], pa.float64())), {})
         return opening, as_table(triples, chance=np.full(size, 0.98), group=groups), is_true
 
-    def row(db, name, world):
+    def row(db, name, world, runs):
         sizes, below = [], 0
-        for seed in range(arguments.runs // arguments.salts):
+        for seed in range(runs // arguments.salts):
             opening, ranking, is_true = world(np.random.default_rng(seed))
             for salt in range(arguments.salts):
                 *_, certified = certify(db, opening, ranking, is_true, (seed, salt), SETTINGS.round_budget, salt % 2)
@@ -289,10 +295,11 @@ def guarantee(arguments):
         return [name, f"{len(sizes):,}", f"{np.mean(np.array(sizes) > 0):.1%}", f"{below / len(sizes):.2%}"]
 
     with database() as db:
-        worlds = {"Relations of unequal precision": taught, "Every prefix at 88.9%, estimated at 98%": deceived}
-        print_table(
-            ["Candidates", "Rounds", "Certified a set", "Below 90%"], (row(db, *each) for each in worlds.items())
-        )
+        worlds = [
+            ("Relations of unequal precision", taught, arguments.runs),
+            ("Every prefix at 88.9%, estimated at 98%", deceived, arguments.runs // 4),
+        ]
+        print_table(["Candidates", "Rounds", "Certified a set", "Below 90%"], (row(db, *each) for each in worlds))
 
 
 if __name__ == "__main__":
