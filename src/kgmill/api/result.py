@@ -17,7 +17,9 @@ from kgmill.tasks import paths
 from kgmill.tasks.fuse import folders
 
 if TYPE_CHECKING:
+    from kgmill.fusion.limits import Texts
     from kgmill.fusion.predictor import Answer, Predictor
+    from kgmill.fusion.vectors import EntityVectors, Space
 
 MANIFEST = "kgmill-result.json"
 RESULT_FORMAT = RecordFormat("a saved result")
@@ -51,9 +53,21 @@ class Completion:
         path = self._folder / paths.DUPLICATES
         return read_table(path) if path.exists() else find_duplicates(self._folder / paths.GRAPH)
 
-    def predict(self, head: str | int, relation: str | int, tail: str | int, top: int = 10) -> list["Answer"]:
-        """Return the best new answers to a query whose head or tail is "?". The other parts are ids or names."""
-        return self._predictor.predict(str(head), str(relation), str(tail), top)
+    def predict(
+        self,
+        head: str | int,
+        relation: str | int,
+        tail: str | int,
+        top: int = 10,
+        *,
+        types: "Texts" = (),
+        among: "Texts | None" = None,
+    ) -> list["Answer"]:
+        """Return the best new answers to a query of which one part is "?". The other parts are ids or names.
+
+        `types` keeps the answers that have one of those types, and `among` those in a list.
+        """
+        return self._predictor.predict(str(head), str(relation), str(tail), top, types=types, among=among)
 
     def score(self, head: str | int, relation: str | int, tail: str | int) -> float:
         """Return how likely a triple is to be true, from 0 to 1, where true and false ones are equally common."""
@@ -62,6 +76,14 @@ class Completion:
     def predictor(self) -> "Predictor":
         """Return the fused model. Its `predict_many` and `score_many` take many rows at once."""
         return self._predictor
+
+    def vectors(self, by: "Space" = "embedding") -> "EntityVectors":
+        """Load the entities' vectors, of the embedding or the text. They have the methods `similar` and `table`."""
+        from kgmill.fusion.vectors import EntityVectors
+
+        vectors = EntityVectors(folders(self._folder), by)
+        vars(vectors)["_temporary"] = self._temporary  # The types are read on first use.
+        return vectors
 
     @cached_property
     def _predictor(self) -> "Predictor":

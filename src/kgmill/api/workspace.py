@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from kgmill.fusion.predictor import Predictor
+    from kgmill.fusion.vectors import EntityVectors, Space
     from kgmill.workspace.result import RunResult
     from kgmill.workspace.status import Status
 
@@ -81,6 +82,12 @@ class Workspace:
         from kgmill.workspace.predictor import open_predictor
 
         return open_predictor(self.folder)
+
+    def vectors(self, by: "Space" = "embedding") -> "EntityVectors":
+        """Load the entities' vectors, of the embedding or the text. They have the methods `similar` and `table`."""
+        from kgmill.workspace.predictor import open_vectors
+
+        return open_vectors(self.folder, by)
 
     def labels(self) -> "pa.Table":
         """Return each person's current answer about each triple: head, relation, tail, annotator and answer."""

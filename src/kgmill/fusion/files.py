@@ -6,17 +6,20 @@ import pyarrow as pa
 
 from kgmill.errors import KgmillError
 from kgmill.extraction.delimited import Rows, read_rows
+from kgmill.fusion.limits import Texts
 from kgmill.fusion.predictor import PROBLEMS_EXPLAINED, BadQuery, Predictor, Row
 from kgmill.graph.tables import TRIPLE
 from kgmill.io.tables import check_suffix, print_table, write_table
 from kgmill.runtime.progress import say
 
 
-def predict_file(predictor: Predictor, file: Path, out: Path | None, top: int) -> None:
+def predict_file(
+    predictor: Predictor, file: Path, out: Path | None, top: int, types: Texts = (), among: Texts | None = None
+) -> None:
     """Answer a file of queries, and write the answers to `out` or else print them."""
     rows, queries = _read(file, out)
     try:
-        table, problems = predictor.predict_many(queries, top)
+        table, problems = predictor.predict_many(queries, top, types=types, among=among)
     except BadQuery as error:
         raise KgmillError(f"{file}, line {rows.lines[error.number]}: {error}") from None
     _report(file, rows, problems, "answers")

@@ -1,11 +1,13 @@
 """Explain a posterior by what each finding does to it, given all the others."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from kgmill.inference.engine.exact import distributions, posteriors
 from kgmill.inference.engine.program import UNOBSERVED
 from kgmill.inference.engine.solver import ObservedStates, Solver
 from kgmill.inference.options import TIE_DECIMALS
+from kgmill.inference.presence import state_in_question
 from kgmill.inference.results import Effect, QueryResult
 from kgmill.inference.soft_evidence import format_weights
 
@@ -38,8 +40,9 @@ def add_effects(
                 change = {name: with_all[target][name] - without[name] for name in without}
             effect = Effect(network.names[target], network.names[node], state, without, change, paths.get(node))
             on_target.append(effect)
-        result.effects += sorted(on_target, key=_largest_rise, reverse=True)
+        about = state_in_question([effect.change for effect in on_target if effect.change])
+        result.effects += sorted((replace(each, about=about) for each in on_target), key=_size, reverse=True)
 
 
-def _largest_rise(effect: Effect) -> float:
-    return round(max(effect.change.values()), TIE_DECIMALS) if effect.change else 0
+def _size(effect: Effect) -> float:
+    return round(abs(effect.change[effect.about]), TIE_DECIMALS) if effect.change and effect.about else 0

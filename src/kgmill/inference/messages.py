@@ -3,8 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
-from kgmill.inference.options import TIE_DECIMALS
-from kgmill.inference.results import Assignment, Effect, Finding, PathTriple, QueryResult
+from kgmill.inference.results import Assignment, Finding, PathTriple, QueryResult
 
 ORIGIN_MARKS = {"source": "", "predicted": " [model-added]", "verified": " [model-added, verified]"}
 STEPS_PER_UNIT = 10_000
@@ -65,18 +64,6 @@ def interpretation(finding: Finding) -> str:
     return f"{observed}: it names {finding.concept}" if finding.concept else f"{observed}: it is that node's label"
 
 
-def most_moved_state(effects: Sequence[Effect]) -> str:
-    """Return the state of a query that these effects move most, or "" if none is known. A tie goes to the first."""
-    changes = [effect.change for effect in effects if effect.change]
-    if not changes:
-        return ""
-
-    def largest_move(state: str) -> float:
-        return round(max(abs(change[state]) for change in changes), TIE_DECIMALS)
-
-    return max(changes[0], key=largest_move)
-
-
 def result_lines(result: QueryResult) -> Iterator[str]:
     """Yield the lines that `kgmill infer` prints."""
     for finding in result.findings:
@@ -96,7 +83,7 @@ def result_lines(result: QueryResult) -> Iterator[str]:
     for node in result.queries:
         yield from _node_lines(result, node)
         effects = [effect for effect in result.effects if effect.query == node]
-        if state := most_moved_state(effects):
+        if effects and (state := effects[0].about):
             yield f"  Each finding's effect on P({node}={state}), given the others:"
             for effect in effects[:MAX_PRINTED_EFFECTS]:
                 change = f"{effect.change[state]:+.4f}" if effect.change else "unknown"

@@ -76,6 +76,8 @@ class Effect:
     """The posterior with this finding, minus the posterior without it."""
     path: list[PathTriple] | None
     """The path from the finding's entity to the query's, or None if either has no link or no path joins them."""
+    about: str | None = None
+    """The query's state that one would ask about, such as `present`. It is None if no change to the query is known."""
 
 
 @dataclass(slots=True)
