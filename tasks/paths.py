@@ -64,6 +64,7 @@ LABELS = Path("labels")
 SALT = LABELS / "salt"
 AUDITS = Path("audits")
 PAST_QUEUES = AUDITS / "queues"
+LLM_JOURNAL = AUDITS / "llm"
 RELEASES = Path("releases")
 BASELINE = RELEASES / ".baseline"
 """The source graph of the last run that ended in a release."""
@@ -83,4 +84,5 @@ CHANGES = STATE / "changes"
 """What the last run found had changed, and its verdict. Each run writes them again, outside DVC's cache."""
 AWAITING = STATE / "awaiting-labels"
 RUN_LOCK = STATE / "run.lock"
+LLM_LOCK = STATE / "llm.lock"
 PREFECT = STATE / "prefect"

@@ -28,7 +28,7 @@ MOST_WAITS = 5
 CONTACT_VARIABLE = "KGMILL_CONTACT"
 """The environment variable that holds the user's e-mail address or web page, for the User-Agent."""
 
-_RETRIABLE_STATUSES = {408, 425, 429, 500, 502, 503, 504}
+RETRIABLE_STATUSES = {408, 425, 429, 500, 502, 503, 504}
 _WIKIMEDIA_HOST = re.compile(r"(^|\.)(wikimedia|wikidata|wikipedia|wiktionary)\.org$")
 _CONTACT_ADVICE = f"Set the environment variable {CONTACT_VARIABLE} to your e-mail address or web page."
 
@@ -65,7 +65,7 @@ def status_error(response: httpx.Response, name: str) -> KgmillError:
         message += " Give a login in ~/.netrc, or as in https://${LOGIN}@host/ with LOGIN set to USER:PASSWORD."
     elif status in (httpx.codes.FORBIDDEN, httpx.codes.TOO_MANY_REQUESTS) and not os.environ.get(CONTACT_VARIABLE):
         message += f" Some servers want to know who is asking. {_CONTACT_ADVICE}"
-    return TransientError(message) if status in _RETRIABLE_STATUSES else KgmillError(message)
+    return TransientError(message) if status in RETRIABLE_STATUSES else KgmillError(message)
 
 
 def user_agent(host: str) -> str:
@@ -113,7 +113,7 @@ def _send_patiently(
     waited = 0.0
     for _ in range(MOST_WAITS):
         response = client.send(request, auth=credentials, stream=True)
-        wait = _retry_after(response) if response.status_code in _RETRIABLE_STATUSES else None
+        wait = retry_after(response) if response.status_code in RETRIABLE_STATUSES else None
         if wait is None:
             return response
         response.close()
@@ -129,7 +129,7 @@ def _send_patiently(
     raise status_error(response, name)
 
 
-def _retry_after(response: httpx.Response) -> float | None:
+def retry_after(response: httpx.Response) -> float | None:
     """Return the seconds that Retry-After asks for, given as a number or a date, or None if it asks for nothing."""
     asked = response.headers.get("Retry-After", "").strip()
     if re.fullmatch(r"[0-9]+(\.[0-9]+)?", asked):

@@ -12,6 +12,8 @@ from kgmill.io.files import file_hash, write_text
 from kgmill.labels.store import Answer, Label, LabelStore, Triple
 
 FOLDER = "models"
+CHANCES: dict[Answer, float] = {"correct": 1.0, "unsure": 0.5, "wrong": 0.0}
+"""The chance of being true that a plain verdict gives a triple."""
 
 
 def model_verdicts(labels: Path) -> dict[str, dict[Triple, Answer]]:
@@ -21,6 +23,14 @@ def model_verdicts(labels: Path) -> dict[str, dict[Triple, Answer]]:
         for model, answer in votes.items():
             verdicts[model][triple] = answer
     return dict(verdicts)
+
+
+def model_chances(labels: Path) -> dict[str, dict[Triple, float]]:
+    """Return the same verdicts as chances of being true."""
+    return {
+        model: {triple: CHANCES[answer] for triple, answer in own.items()}
+        for model, own in model_verdicts(labels).items()
+    }
 
 
 def add_model_verdicts(labels: Path, model: str, verdicts: Iterable[tuple[Triple, Answer]]) -> tuple[int, int]:
