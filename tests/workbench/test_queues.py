@@ -19,7 +19,7 @@ from kgmill.labels.repairs import merges, replacements
 from kgmill.labels.store import SAME_AS, LabelStore
 from kgmill.learning.candidates import candidate_queue, ordered_candidates
 from kgmill.tasks import paths
-from kgmill.workbench.queues import ordering, routes
+from kgmill.workbench.queues import ordering, review, routes
 from kgmill.workspace.state import run_lock
 
 ADA, ZOE, ODD, BOND = map(triple_of, QUEUES["candidates"])
@@ -228,6 +228,19 @@ def test_a_download_is_the_view_as_text_and_imports_as_a_review(bench, client):
 
     import_sheets([write_rows(bench.root / "filled.csv", [only | {"correct": "no"}])], bench.paths)
     assert [(label.triple, label.queue) for label in LabelStore(bench.paths.labels).history] == [(BOND, "candidates")]
+
+
+def test_the_next_card_is_not_one_that_a_colleague_judges_at_that_moment(bench, client, monkeypatch):
+    select = review.Review.select
+
+    def select_and_be_overtaken(queue, *arguments):
+        selection = select(queue, *arguments)
+        bench.label([ZOE], "wrong", annotator="bo")
+        queue.catch_up(LabelStore(bench.paths.labels))
+        return selection
+
+    monkeypatch.setattr(review.Review, "select", select_and_be_overtaken)
+    assert triple_of(judge(client, ADA, "accept").json()["card"]) == ODD
 
 
 def test_eight_people_at_once_get_different_rows_and_lose_no_verdict(tmp_path):

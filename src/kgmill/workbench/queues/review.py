@@ -104,6 +104,10 @@ class Review:
             self.order.follow(votes.answers)
         self._statuses, self._counted = statuses, list(history)
 
+    def is_judged_since(self, selection: Selection, row: int) -> bool:
+        """Return whether a verdict has changed a row's status since the selection was made."""
+        return bool(selection.statuses[row] not in (self._statuses[row], STATUSES.index("skipped")))
+
     def select(self, filters: Filters, skipped: Collection[Triple] = (), patience: float | None = 0) -> Selection:
         """Return the rows that the filters leave. `patience` is how many seconds to wait for the newest order."""
         table, statuses = self.table, self._statuses

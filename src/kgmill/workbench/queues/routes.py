@@ -186,6 +186,8 @@ def _free_row(review: Review, selection: Selection, start: int, taken: set[Tripl
     size = len(selection.rows)
     start = min(start, size)
     places = [*range(start, min(start + LOOKED_AHEAD, size)), *range(start - 1, max(start - LOOKED_AHEAD, -1), -1)]
+    # A colleague may have judged a row and moved on since the selection was made.
+    places = [place for place in places if not review.is_judged_since(selection, selection.rows[place])]
     nearby = review.table.table.select(TRIPLE).take(selection.rows[places]).to_pydict().values()
     choices = list(zip(places, zip(*nearby, strict=True), strict=True))
     return next((choice for choice in choices if choice[1] not in taken), choices[0] if choices else (None, None))
