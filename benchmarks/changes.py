@@ -226,6 +226,8 @@ def scale(arguments, _):
             with database("1GB") as db:
                 for name, rows in {
                     "triples": LARGE_GRAPH.replace("$night", str(night)),
+                    "relations": "select 'relation ' || i as id, null::text as label, null::text as description, "
+                    "null::text as template from range(50) rows(i)",
                     "entities": "select 'http://example.org/entity/' || i as id, 'Entity ' || i as label, "
                     "null::text as description, []::text[] as aliases, ['type ' || i % 20] as types "
                     "from range(2020000) rows(i)",

@@ -69,8 +69,8 @@ class SliceHistory:
 
         samples = []
         for each in slices:
-            if attempt := attempts[each.name]:
-                check = self._record(each, censuses[each.name], attempt, settings)
+            if number := attempts[each.name]:
+                check = self._record(each, censuses[each.name], number, settings)
                 samples.append(SliceSample(check, orders[each.name], literals.intersection(orders[each.name])))
             else:
                 samples.append(self._latest[each.name][1])
