@@ -18,7 +18,13 @@ from kgmill.completion.suspects.breaches import Breach, blamed, constraint_breac
 from kgmill.completion.suspects.conflicts import Conflict, Fact
 from kgmill.completion.suspects.files import LITERALS, SCHEMA, SIGNAL, TRIPLES
 from kgmill.completion.suspects.reading import MOST_READ, read
-from kgmill.completion.suspects.rivals import KnownRivals, known_conflicts, known_rivals, missing_conflicts
+from kgmill.completion.suspects.rivals import (
+    RARITY_SHARE,
+    KnownRivals,
+    known_conflicts,
+    known_rivals,
+    missing_conflicts,
+)
 from kgmill.completion.suspects.signals import signals, silence_of_text
 from kgmill.completion.suspects.surprise import Surprises, measure_surprise
 from kgmill.completion.suspects.values import odd_values
@@ -64,8 +70,8 @@ def doubt(
     words = count_matrix(holders, terms, (graph.n_entities, graph.n_nodes)).sign()
     rivals = known_rivals(graph.to_narrow_rows(graph.triples), surprises.log_odds, words, hierarchies)
     measures = signals(surprises.found)
-    log_odds = SURPRISE_WEIGHT * surprises.telling() + SILENCE_WEIGHT * silence_of_text(measures) + rivals.weights
-    log_odds += USUAL_LOG_ODDS
+    log_odds = _with_mirrors(SURPRISE_WEIGHT * surprises.telling(), graph, traits)
+    log_odds += USUAL_LOG_ODDS + SILENCE_WEIGHT * silence_of_text(measures) + rivals.weights
     shortlist = _most_doubtful(log_odds, SHORTLIST if surprises.has_trees else 0)
     cut = log_odds[shortlist].min(initial=np.inf)
     conflicts = _look_again(ensemble, graph, surprises, rivals, shortlist, log_odds)
@@ -90,6 +96,20 @@ def doubt(
     own = np.array([value_log_odds[fact] for fact in facts], np.float32)
     by_position = {position: values[fact] for position, fact in enumerate(facts)}
     write_parquet(out / LITERALS, _table(_as_table(facts), own, by_position, literal=True))
+
+
+def _with_mirrors(log_odds: Floats, graph: VisibleGraph, traits: Mapping[str, Traits]) -> Floats:
+    """Add what the folds cannot see, since they hide a triple together with its mirror.
+
+    Where the owner stores both directions, a mirror vouches for a triple, and its lack counts by how rare that is.
+    """
+    ids, (heads, relations, tails) = graph.vocabulary.relations["id"].to_pylist(), graph.triples.T
+    is_due = np.array([name in traits and traits[name].stores_mirror for name in ids], np.bool_)[relations]
+    is_due &= heads != tails
+    lacks = ~graph.known.contains(graph.triples[:, ::-1])
+    shares = (np.bincount(relations, lacks) + 1)[relations] / (np.bincount(relations) + 1)[relations]
+    corrected = np.where(lacks, log_odds - RARITY_SHARE * np.log(shares), log_odds.clip(max=0))
+    return np.where(is_due, corrected, log_odds).astype(np.float32)
 
 
 def _most_doubtful(log_odds: Floats, count: int) -> Ints:
