@@ -25,11 +25,13 @@ LEAST_SAMPLING_RATE = 0.025
 """The coarse trees learn from a find that was not hidden at the rate of its heuristic score, or at this one."""
 CONTENDING = 0.05
 """The probability from the coarse trees above which a find goes on to the fine ones."""
-DOUBTFUL_RATIO = 0.1
-"""A query is as likely as not to have no answer where a find's coarse odds are this share of its relation's usual odds.
+DOUBTFUL_RATIO, LEAST_HAS_ANSWER = 0.15, 1 / 3
+"""The belief that a contender's query has an answer runs from the least to 1. It is half way where the contender's
+coarse odds are that share of its relation's usual odds.
 
 The usual odds are the median over the relation's hidden triples. They show how complete the relation is, and dividing
-by them puts all relations on one scale, much as Elkan and Noto (2008) do.
+by them puts all relations on one scale, much as Elkan and Noto (2008) do. The belief has a floor, because
+one part of a relation may be far less complete than the rest.
 """
 COARSE_TREES: dict[str, Any] = {"rounds": 60, "learning_rate": 0.2}
 FINE_TREES: dict[str, Any] = {
@@ -83,7 +85,8 @@ def score_finds(
     for (found, _), own, own_scores, chosen in zip(searches(), logits, scores, contending, strict=True):
         contenders = found.take(chosen)
         votes = [trees.logits_on_all_cores(contenders, halves_of(contenders, repeat)) for repeat, trees in fine.items()]
-        has_answer = expit(own[chosen] - usual[contenders.rows[:, 1] % len(usual)] - np.log(DOUBTFUL_RATIO))
+        is_usual = expit(own[chosen] - usual[contenders.rows[:, 1] % len(usual)] - np.log(DOUBTFUL_RATIO))
+        has_answer = LEAST_HAS_ANSWER + (1 - LEAST_HAS_ANSWER) * is_usual
         own_scores[chosen] = has_answer * expit(np.mean(votes, axis=0))
     return scores, True
 

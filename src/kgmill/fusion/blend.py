@@ -65,6 +65,13 @@ class Blend:
 NO_BLENDS = (Blend(),) * 3
 
 
+def calibrated_weight(logits: Floats, labels: Mask) -> float:
+    """Return the factor that turns one scorer's log-odds into evidence, or 0 unless it clearly beats chance."""
+    constant = np.ones_like(logits)
+    (_, weight), likelihood = _regress([constant, logits], labels)
+    return weight if weight > 0 and likelihood - _regress([constant], labels)[1] >= LEAST_GAIN else 0.0
+
+
 def reordered(scores: Floats, groups: Ints, merit: Floats) -> Floats:
     """Return each group's own scores, dealt out again in the order of `merit`, so that they keep their scale."""
     dealt = np.empty_like(scores)

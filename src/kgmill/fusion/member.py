@@ -88,6 +88,9 @@ class Member:
     name: ClassVar[str]
     features: ClassVar[tuple[Feature, ...]] = ()
 
+    is_independent: ClassVar[bool] = False
+    """Whether `rerank` knows things from outside the graph. Discovery then weighs it by its own record alone."""
+
     extra_edges: ExtraEdges | None = None
     """Edges beside the graph's that rules may follow. At most one member has them."""
     entity_vectors: Floats | None = None

@@ -19,6 +19,7 @@ class PkgcMember(StoredMember):
     """Reads each triple of a shortlist as a sentence."""
 
     name = stage = "pkgc"
+    is_independent = True
 
     def refit(self, triples: Triples) -> None:
         return None
