@@ -112,7 +112,7 @@ class Planner:
         beyond = np.bincount(which, np.exp(sample.exposure[rows])) * np.exp(-covered)
         levels = np.geomspace(1 / len(rows), ALL_CLOCKS, 10 * EXPOSURES)
         counts = -np.expm1(-(levels[:, None] - covered).clip(0)) @ beyond
-        return Reach(awaited.prefix, float(f"{levels[min(np.searchsorted(counts, size), len(levels) - 1)]:.4g}"))
+        return Reach(awaited.prefix, float(f"{levels[min(int(np.searchsorted(counts, size)), len(levels) - 1)]:.4g}"))
 
     def wanted(self, awaited: Step, forecast: Forecast, budget: int) -> tuple[Rows, Rows]:
         """Return the rows that the awaited step's prefix should need, and the others of the latest sheet."""
