@@ -3,7 +3,7 @@
 A reranker that knows more than the graph rates missing facts highly, and a fit that counts those as false would give it
 no weight. So a find is false here only if the graph gives its query another answer, and even that is often wrong. A
 reranker whose knowledge comes from outside the graph is therefore also treated as an independent witness: it gets at
-least the weight that it earns alone, in telling the graph's triples from corruptions, which are nearly all false.
+least a share of what it earns alone, in telling the graph's triples from corruptions, which are nearly all false.
 """
 
 from collections.abc import Sequence
@@ -21,6 +21,8 @@ from kgmill.graph.indexed import IndexedGraph
 
 MOST_EXAMPLES, FEWEST_EXAMPLES = 600, 200
 """The true finds, and the false ones, that decide the weights: a quarter of the shortlist, within these bounds."""
+WITNESS_SHARE = 0.5
+"""The trees read the same text as a witness does, so only this share of its evidence counts as new."""
 
 
 class Trials(NamedTuple):
@@ -76,7 +78,7 @@ def rerank(ensemble: Ensemble, graph: IndexedGraph, shortlist: Finds, trials: Tr
     for left_out, blend in enumerate(blends):
         own = witnessed[halves[witnessed] != left_out]
         for name in witnesses:
-            if weight := blend.own * calibrated_weight(logits[name][length + own], own < n_sampled):
+            if weight := WITNESS_SHARE * blend.own * calibrated_weight(logits[name][length + own], own < n_sampled):
                 blend.weights[name] = max(weight, blend.weights.get(name, 0))
     return Reranking(blends, {name: values[:length] for name, values in logits.items()})
 
