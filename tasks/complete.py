@@ -1,10 +1,12 @@
 """Write the candidates: what `discover` found, in the order that the verdicts so far suggest. This takes seconds."""
 
 from kgmill.io.files import write_parquet
+from kgmill.llm.settings import LlmSettings
 from kgmill.logic.constraints.settings import ConstraintSettings
 from kgmill.runtime.progress import say
 
 from . import paths
+from .opinions import gather_opinions, opinion_sources
 from .stage import Stage, is_experiment, load
 
 
@@ -13,12 +15,11 @@ def run() -> None:
     from kgmill.completion.duplicates.known import new_under_every_id
     from kgmill.completion.files import read_candidates
     from kgmill.graph.tables import TRIPLE, denied_triples, read_table
-    from kgmill.labels.model_verdicts import model_verdicts
     from kgmill.labels.repairs import judged_pairs
     from kgmill.labels.store import LabelStore
     from kgmill.learning import candidates
     from kgmill.learning.edits import learn_from_edits
-    from kgmill.learning.weak import with_model_verdicts
+    from kgmill.learning.opinions import candidates_with_opinions, with_opinion_columns
     from kgmill.logic.forbidden import without_stated_breaches
 
     found, store = read_candidates(paths.DISCOVERY, denied_triples(paths.GRAPH)), LabelStore(paths.LABELS)
@@ -27,16 +28,13 @@ def run() -> None:
     queue = candidates.candidate_queue(found)
     memory = paths.PAST_QUEUES / "candidates"
     queue = learn_from_edits(queue, memory, paths.TRIPLES, "added", not is_experiment(), _released_additions())
-    verdicts = {
-        model: {triple: answer == "correct" for triple, answer in own.items() if answer != "unsure"}
-        for model, own in model_verdicts(paths.LABELS).items()
-    }
-    queue = with_model_verdicts(queue, verdicts)
+    opinions = gather_opinions(found, "candidates")
+    queue = candidates_with_opinions(queue, opinions)
     doubted = candidates.unfit_to_support(read_table(paths.DOUBTS, [*TRIPLE, "suspicion"]), store.answers)
     queue = candidates.with_support_lost(queue, candidates.resting_on(found, doubted))
     queue.save(paths.CANDIDATE_QUEUE)
     ordered = candidates.ordered_candidates(found, queue, store.answers)
-    write_parquet(paths.CANDIDATES, ordered)
+    write_parquet(paths.CANDIDATES, with_opinion_columns(ordered, opinions))
     say(f"{len(ordered):,} candidates are in {paths.CANDIDATES}.")
 
 
@@ -57,8 +55,7 @@ STAGE = Stage(
     "complete",
     run,
     deps=(paths.DISCOVERY, paths.DOUBTS, paths.DUPLICATES, paths.GRAPH),
-    params=(ConstraintSettings,),
+    params=(ConstraintSettings, LlmSettings),
     outs=(paths.CANDIDATES, paths.CANDIDATE_QUEUE),
-    # DVC hashes dependencies after a run, and would miss a label stored during it.
-    external=lambda: [str(paths.LABELS)],
+    external=opinion_sources,
 )

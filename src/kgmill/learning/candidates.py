@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from kgmill.graph.tables import TRIPLE
 from kgmill.labels.store import Answer, Triple
+from kgmill.learning.opinions import REJECTED_BY_MODEL
 from kgmill.learning.queue import PRIOR, Learnt, Queue, log_odds
 from kgmill.learning.regression import Floats
 
@@ -68,10 +69,11 @@ def with_support_lost(queue: Queue, is_lost: NDArray[np.bool_]) -> Queue:
 
 
 def capped_chances(learnt: Learnt) -> Floats:
-    """Return the candidates' chances, of which none that lost its support is high."""
-    if SUPPORT_LOST not in (table := learnt.queue.table).column_names:
-        return learnt.chances
-    return np.where(table[SUPPORT_LOST].to_numpy(), learnt.chances.clip(0, CHANCE_WITHOUT_SUPPORT), learnt.chances)
+    """Return the candidates' chances, of which none is high that lost its support or that a model rejects."""
+    chances, table = learnt.chances, learnt.queue.table
+    for mark in {SUPPORT_LOST, REJECTED_BY_MODEL}.intersection(table.column_names):
+        chances = np.where(table[mark].to_numpy(), chances.clip(0, CHANCE_WITHOUT_SUPPORT), chances)
+    return chances
 
 
 def hits(answers: Mapping[Triple, Answer]) -> dict[Triple, bool]:

@@ -39,7 +39,7 @@ def with_edits(queue: Queue, past: pa.Table, edited: NDArray[np.bool_], weights:
 
 
 def with_model_verdicts(queue: Queue, verdicts: Mapping[str, Mapping[Triple, float]]) -> Queue:
-    """Return the queue reordered by each named model's verdicts: from 0 to 1, where 1 or True is a hit."""
+    """Return the queue reordered by each named model's verdicts, each of which is the chance of a hit."""
     votes = {
         name: np.array([2 * own[triple] - 1 if triple in own else 0 for triple in queue.triples], np.float64)
         for name, own in sorted(verdicts.items())
