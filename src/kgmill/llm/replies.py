@@ -9,9 +9,18 @@ from pydantic import BaseModel, Field, ValidationError
 WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0, "unsure": 0.5}
 """The chance that each answer stands for."""
 END_OF_THOUGHT = "</think>"
+LEAD_IN = ("the", "this", "statement", "answer", "is")
+"""Words that may come before the answer, as in "The statement is true."."""
 
-_ANSWER = re.compile(rf"\W*(?:answer\W*)?({'|'.join(WORDS)})(?=[ *_\"'`]*(?:[.,;:!(\n\r—–。]|- |$))", re.IGNORECASE)
-"""An answer is a word that stands alone at the start, so "No idea" and "Yes or no?" are none."""
+_ANSWER = re.compile(
+    rf"""
+    \W* (?: (?:{"|".join(LEAD_IN)}) \W+ )*
+    ({"|".join(WORDS)})
+    (?= [\ *_"'`]* (?: [.,;:!(}}\n\r—–。] | -\s | because\b | $ ) )
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+"""An answer is a word that ends the first clause, so "No idea" and "Yes or no?" are none."""
 
 
 class Reply(NamedTuple):
@@ -76,7 +85,7 @@ def _chance(word: str, logprobs: Any) -> float | None:
         return WORDS.get(word)
     start = max((place + 1 for place, token in enumerate(tokens) if END_OF_THOUGHT in token.token), default=0)
     # After reasoning with no marked end, the same word may have come up in passing.
-    first = next((token for token in tokens[start:] if _word(token.token) not in ("", "answer")), None)
+    first = next((token for token in tokens[start:] if _word(token.token) not in ("", *LEAD_IN)), None)
     if first is None or _word(first.token) != word:
         return WORDS.get(word)
     weighed = [
