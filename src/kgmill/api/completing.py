@@ -38,6 +38,7 @@ from kgmill.learning.candidates import (
     with_support_lost,
 )
 from kgmill.learning.suspects import order_suspects, suspect_queue
+from kgmill.llm.settings import LlmSettings
 from kgmill.logic.build import build_logic
 from kgmill.logic.constraints.checking import check_graph
 from kgmill.logic.constraints.settings import ConstraintSettings
@@ -73,6 +74,8 @@ def complete(
         complete(graph, pkgc={"enabled": False})
     """
     chosen = Settings(dotted_keys(settings, sections))
+    if chosen[LlmSettings].url:
+        raise UsageError("settings: llm.url needs a Workspace, which keeps the model's answers and its budget.")
     workers = Workers(chosen[ClusterSettings].scheduler)
     graph = _as_graph(graph, chosen[ExtractSettings], workers)
     temporary = TemporaryFolder()

@@ -131,11 +131,12 @@ def card(
 
     skips = [label for label in labels if label.note and not label.answer]
     is_in_source = table.kind.name in ("suspects", "breaches")
+    reasons = [*(row.get("reason") for row in (fields, *rows)), _model_opinion(rows[0])]
     return Card(
         **fields,
         pieces=graph.pieces(triple[1]),
         relation_description=graph.relations.row(triple[1]).get("description") or "",
-        reasons=list(dict.fromkeys(filter(None, (row.get("reason") for row in (fields, *rows))))),
+        reasons=list(dict.fromkeys(filter(None, reasons))),
         constraints=[row["constraint"] for row in rows if row.get("constraint")],
         support=support,
         drawing=draw(subgraph(triple, support, names, link_of)) if support else "",
@@ -152,6 +153,12 @@ def card(
         ],
         context=context_of(graph, triple),
     )
+
+
+def _model_opinion(row: Mapping[str, Any]) -> str | None:
+    """Return a sentence for a named model's verdict on the row, if it has one."""
+    opinions = {"correct": "holds it true", "wrong": "holds it false", "unsure": "cannot tell"}
+    return f"The model {row['model']} {opinions[row['model_verdict']]}" if row.get("model_verdict") else None
 
 
 def _triple(row: Mapping[str, Any]) -> Triple:
