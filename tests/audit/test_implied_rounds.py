@@ -1,8 +1,10 @@
 """Implied facts: their own sample, their own origin, and what they rest on."""
 
+import random
+
 import pyarrow as pa
 import pytest
-from auditing import Bench, facts, read_sheet, triple_of, write_reference
+from auditing import Bench, contents, facts, read_sheet, triple_of, write_reference
 
 from kgmill.audit.verify import replay
 from kgmill.io.files import write_parquet
@@ -74,3 +76,26 @@ def test_a_reference_certifies_even_a_handful_and_a_sheet_says_what_its_rows_are
     bench.settings["reference"] = write_reference(tmp_path / "all.tsv", [*SOURCE, *map(mirror, SOURCE)])
     outcome = bench.audit()
     assert (outcome.implied, outcome.sheet, outcome.next_step) == (4, None, "")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(3))
+def test_half_filled_sheets_with_errors_never_stall_and_a_rerun_writes_nothing(tmp_path, seed):
+    candidates = facts(1200, seed=3, relation="new")
+    bench = bench_with(tmp_path, [("one", SOURCE[150:], "r"), ("two", SOURCE[:150], "r")], candidates)
+    bench.paths.salt.write_text(str(seed))
+    bench.label(SOURCE)
+    rng = random.Random(seed)
+    false = {*rng.sample(candidates, 60), *map(mirror, rng.sample(SOURCE, 60) + rng.sample(SOURCE[:150], 25))}
+    while (outcome := bench.audit()).sheet:
+        before = contents(tmp_path)
+        assert bench.audit() == outcome and contents(tmp_path) == before
+        asked = [triple_of(row) for row in read_sheet(outcome.sheet)]
+        asked = asked[: max(20, 3 * len(asked) // 4)]
+        bench.label([triple for triple in asked if triple not in false])
+        bench.label([triple for triple in asked if triple in false], "wrong")
+    assert all(
+        gate.verdict != "needs_labels" for each in outcome.rounds + outcome.implied_rounds for gate in each.gates
+    )
+    assert outcome.implied > 1500 and outcome.predicted + outcome.verified > 300
+    assert replay(bench.paths.out, bench.paths.labels, bench.paths.audits) == []
