@@ -18,6 +18,14 @@ from .server import PASSWORD, connected, prepare_prefect
 
 DEFAULT_PORT = 4200
 """The port on which Prefect usually serves its page."""
+NEEDED_BY_A_RUN = (
+    f"{__package__}.pipeline",
+    "prefect.flow_engine",
+    "prefect.task_engine",
+    "dvc.repo.index",
+    "networkx",
+)
+"""These take long to import, so a run imports them while it waits for Prefect's server."""
 
 
 def run(
@@ -41,7 +49,7 @@ def run(
             check_disk(root)
             with run_lock(root, looking=True):  # Refuse now, not after a server has started.
                 pass
-            stack.enter_context(connected(root))
+            stack.enter_context(connected(root, imports=NEEDED_BY_A_RUN))
             from prefect.exceptions import PrefectHTTPStatusError
 
             from .pipeline import pipeline

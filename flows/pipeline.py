@@ -55,8 +55,8 @@ def pipeline(
     flags = {ACCEPT_DRIFT: accept_drift, ACCEPT_CHANGES: accept_changes, KEEP_SOURCES: keep_sources, IN_FLOW: True}
     options = {variable: "1" if is_set else "" for variable, is_set in flags.items()}
     try:
-        with run_lock(root) as lock, Launcher(root, lock, options) as launcher:
-            result = _run(launcher, stage)
+        with run_lock(root) as lock:
+            result = _run(root, lock, options, stage)
     except BusyError as error:
         # The run that holds the workspace writes the report and calls the webhook.
         return Cancelled(message=str(error), data=RunResult(error.exit_code, [str(error)]))
@@ -70,13 +70,14 @@ def pipeline(
     return final_state(name=name, message=str(result), data=result)
 
 
-def _run(launcher: Launcher, target: str | None) -> RunResult:
+def _run(root: Path, lock: int, options: dict[str, str], target: str | None) -> RunResult:
     """Run the stages, and leave a report that says how that ended."""
-    root, progress = launcher.root, _Progress()
+    progress = _Progress()
     # This page stays if the run is killed.
     write_report(root, RunEnd(exit_code=None))
     try:
-        _update(launcher, target, progress)
+        with Launcher(root, lock, options) as launcher:
+            _update(launcher, target, progress)
     except KgmillError as error:
         return conclude(root, progress.finished, progress.stage, error)
     except BaseException as error:

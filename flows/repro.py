@@ -1,17 +1,20 @@
 """One stage as a Prefect task. DVC runs it, so the flow and `dvc repro` share one cache."""
 
+import json
 import multiprocessing
 import os
 import re
 import subprocess
 import sys
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
 from prefect import State, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
+from prefect.runtime import deployment
 
 from kgmill import errors
 from kgmill.runtime.progress import log_to_stderr, say
@@ -36,20 +39,31 @@ DVC_SKIPPED = re.compile(r"Stage '.*' (didn't change|is cached).*")
 
 
 class Launcher:
-    """Starts the stages of one run. Leaving its `with` block stops a stage that is still running."""
+    """Runs the stages of one run in one DVC process. Leaving its `with` block stops a stage that is still running."""
 
     def __init__(self, root: Path, lock: int, options: Mapping[str, str]) -> None:
         """`lock` is the descriptor of the run lock, and `options` are environment variables for the stages."""
         self.root = root
-        self.lock = lock
         self.options = options
         self.stopped = False
-        self._process: subprocess.Popen[str] | None = None
-        self._starting = threading.Lock()
+        self._asking = threading.Lock()
+        # A stage's command is `python`, which must be this one.
+        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', os.defpath)}"
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", dvc_process.__name__],
+            cwd=root,
+            env={**users_environment(), "PATH": path, "PYTHONUNBUFFERED": "1", **options},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+            pass_fds=[lock],
+            # Ctrl-C then reaches the flow alone, which stops the stage and shows none of its last words.
+            start_new_session=True,
+        )
 
     def __enter__(self) -> Self:
-        from prefect.runtime import deployment
-
         # A scheduled run has a process of its own, which would carry on after the schedule's was killed.
         if deployment.id:
             log_to_stderr()
@@ -58,35 +72,28 @@ class Launcher:
 
     def __exit__(self, *_: object) -> None:
         self.stop()
+        self._process.wait()  # It holds the run lock.
 
-    def start(self, stage: str) -> subprocess.Popen[str]:
-        """Start DVC on one stage, and return its process."""
-        # A stage's command is `python`, which must be this one.
-        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', os.defpath)}"
-        with self._starting:
+    def run(self, stage: str, show: Callable[[str], None]) -> bool:
+        """Have DVC reproduce one stage, and return whether it succeeded. `show` gets each line that is printed."""
+        assert self._process.stdout
+        with self._asking, suppress(BrokenPipeError):  # If DVC has died, its last words follow.
             if self.stopped:
                 raise errors.KgmillError(f"The run was stopped before the stage {stage}.")
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", dvc_process.__name__, "--wait-for-lock", "repro", "--single-item", stage],
-                cwd=self.root,
-                env={**users_environment(), "PATH": path, "PYTHONUNBUFFERED": "1", **self.options},
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                text=True,
-                errors="replace",
-                pass_fds=[self.lock],
-                # Ctrl-C then reaches the flow alone, which stops the stage and shows none of its last words.
-                start_new_session=True,
-            )
-            return self._process
+            print(json.dumps(stage), file=self._process.stdin, flush=True)
+        for line in self._process.stdout:
+            printed, has_ended, exit_code = line.partition(dvc_process.END_OF_STAGE)
+            show(printed.rstrip())
+            if has_ended:
+                return int(exit_code) == 0
+        return False
 
     def stop(self) -> None:
         """Stop the stage that is running, and start no other."""
-        with self._starting:
+        assert self._process.stdin
+        with self._asking, suppress(BrokenPipeError):
             self.stopped = True
-            if self._process and self._process.stdin:
-                self._process.stdin.close()
+            self._process.stdin.close()
 
     def _stop_with_parent(self) -> None:
         if parent := multiprocessing.parent_process():
@@ -113,17 +120,17 @@ def reproduce(stage: str, launcher: Launcher) -> None:
     say(f"[{stage}]")
     # `fingerprint` has checked every stage's outputs, but that may have been hours ago.
     protect_users_files(launcher.root, [declared for declared in stages() if declared.name == stage])
-    with launcher.start(stage) as process:
-        assert process.stdout
-        for printed in process.stdout:
-            line = DVC_SKIPPED.sub("reused: its inputs are as they were", printed.rstrip())
-            if launcher.stopped or DVC_CHATTER.match(line):
-                continue
-            get_run_logger().info("%s", line)
-            # A failure's message is printed once, at the end of the run.
-            if not failure.exists():
-                say(f"  {line}")
-    if not process.returncode:
+
+    def show(printed: str) -> None:
+        line = DVC_SKIPPED.sub("reused: its inputs are as they were", printed)
+        if launcher.stopped or DVC_CHATTER.match(line):
+            return
+        get_run_logger().info("%s", line)
+        # A failure's message is printed once, at the end of the run.
+        if not failure.exists():
+            say(f"  {line}")
+
+    if launcher.run(stage, show):
         return
     check_disk(launcher.root)
     if not failure.exists():

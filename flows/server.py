@@ -10,9 +10,10 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass
+from importlib import import_module
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -58,8 +59,11 @@ def prepare_prefect(root: Path) -> None:
 
 
 @contextmanager
-def connected(root: Path, scheduling_port: int | None = None) -> Iterator[Server]:
-    """Point Prefect at a server. One started with `scheduling_port` fires schedules and serves the UI there."""
+def connected(root: Path, scheduling_port: int | None = None, imports: Sequence[str] = ()) -> Iterator[Server]:
+    """Point Prefect at a server. One started with `scheduling_port` fires schedules and serves the UI there.
+
+    The modules that `imports` names are imported while a server starts, which takes seconds.
+    """
     prepare_prefect(root)
     from prefect.settings import get_current_settings, temporary_settings
 
@@ -71,7 +75,7 @@ def connected(root: Path, scheduling_port: int | None = None) -> Iterator[Server
             _check_users_server(users_api)
             server = Server(users_api)
         else:
-            server = _scheduled_server(root) or stack.enter_context(_started(root, scheduling_port))
+            server = _scheduled_server(root) or stack.enter_context(_started(root, scheduling_port, imports))
             stack.enter_context(temporary_settings({"api.url": server.api, "api.auth_string": server.credentials}))
         stack.callback(_deliver_logs)
         yield server
@@ -116,7 +120,7 @@ def _answers(server: Server, seconds: float) -> bool:
 
 
 @contextmanager
-def _started(root: Path, scheduling_port: int | None) -> Iterator[Server]:
+def _started(root: Path, scheduling_port: int | None, imports: Sequence[str]) -> Iterator[Server]:
     """Run a server of the workspace's own, on loopback and behind a password, for the length of the block."""
     from prefect.settings import get_current_settings
 
@@ -142,6 +146,9 @@ def _started(root: Path, scheduling_port: int | None) -> Iterator[Server]:
         "PREFECT_SERVER_UI_ENABLED": str(scheduling),
         "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
         "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(home / "ui"),
+        # Only the page offers blocks. Prefect would note them as registered even when told not to register them.
+        "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": str(scheduling),
+        "PREFECT_SERVER_MEMOIZE_BLOCK_AUTO_REGISTRATION": str(scheduling),
         "PREFECT_API_URL": server.api,
         "PREFECT_API_AUTH_STRING": server.credentials or "",
     }
@@ -157,6 +164,8 @@ def _started(root: Path, scheduling_port: int | None) -> Iterator[Server]:
             start_new_session=True,
         )
     try:
+        for module in imports:
+            import_module(module)
         # The socket already listens, so this waits for the server and fails at once if it dies.
         if not _answers(server, SECONDS_TO_START):
             raise KgmillError(f"Prefect's server did not start: see {log}. Deleting {home} loses only run history.")

@@ -1,10 +1,13 @@
 """How a stage declares itself, and what it can ask of its workspace."""
 
 import hashlib
+import io
 import os
 import re
 from collections.abc import Callable, Iterable
+from copy import deepcopy
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
@@ -143,7 +146,7 @@ def read_params(root: Path = Path()) -> dict[str, Any]:
             f"{root.resolve()} is not a workspace: it has no {paths.PARAMS}. `kgmill init DIR` makes one."
         )
     try:
-        params = YAML(typ="safe").load(path)
+        params = deepcopy(_parsed(path, path.read_bytes()))
     except (YAMLError, RecursionError) as error:
         if line := merge_conflict_line(path):
             raise KgmillError(
@@ -156,6 +159,14 @@ def read_params(root: Path = Path()) -> dict[str, Any]:
     if shorter := paths_to_shorten(params, root):
         params = YAML(typ="safe").load(with_paths_replaced(params_text(root), shorter))
     return params or {}
+
+
+@lru_cache(maxsize=1)
+def _parsed(path: Path, content: bytes) -> Any:
+    """Return a YAML file's content, which is parsed once however many sections are read from it."""
+    stream = io.BytesIO(content)
+    stream.name = str(path)  # An error names the file.
+    return YAML(typ="safe").load(stream)
 
 
 def params_text(root: Path) -> str:

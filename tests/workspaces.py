@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
 import psutil
 from commands import environment, kgmill, python
@@ -96,6 +97,16 @@ def start(module, *arguments, **options):
     return subprocess.Popen(
         [sys.executable, "-m", module, *map(str, arguments)], text=True, start_new_session=True, **options
     )
+
+
+def process_of(name, parent):
+    """The process below `parent` that runs this stage or this module, if there is one yet."""
+    for child in psutil.Process(parent.pid).children(recursive=True):
+        with suppress(psutil.Error):
+            if child.name() == name or child.cmdline()[-2:] in (["kgmill.tasks", name], ["-m", name]):
+                return child
+    assert parent.poll() is None, parent.stdout.read()
+    return None
 
 
 def has_ended(process):

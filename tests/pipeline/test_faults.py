@@ -11,7 +11,7 @@ import psutil
 import pytest
 from commands import environment, kgmill
 from reports import report_of
-from workspaces import artifacts, has_ended, make, ran, releases, start, wait_until
+from workspaces import artifacts, has_ended, make, process_of, ran, releases, start, wait_until
 
 from kgmill.io.files import file_hash
 from kgmill.release.store import damage
@@ -20,15 +20,6 @@ from kgmill.tasks.pipeline import NAMES
 pytestmark = pytest.mark.slow
 
 SECONDS_OF_IMPORTS = 1.5
-
-
-def process_of(stage, parent):
-    for child in psutil.Process(parent.pid).children(recursive=True):
-        with suppress(psutil.Error):
-            if child.cmdline()[-2:] == ["kgmill.tasks", stage]:
-                return child
-    assert parent.poll() is None, parent.stdout.read()
-    return None
 
 
 def assert_ends_undisturbed(root, undisturbed):

@@ -66,6 +66,7 @@ def test_the_tutorial(tmp_path, installed):
         here / "my-graph.csv", [dict(zip(["head", "relation", "tail"], t, strict=True)) for t in most_of(world())]
     )
     env = {**os.environ, "PATH": f"{scripts}{os.pathsep}{os.defpath}", "PYTHONPATH": ""}
+    env.pop("OMP_NUM_THREADS", None)  # As for a user, the stages' libraries start their threads.
     blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.S)
     for command in "".join(blocks).splitlines():
         if command.startswith("cd "):

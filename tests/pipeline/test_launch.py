@@ -2,16 +2,17 @@
 
 import os
 import signal
-from contextlib import suppress
 
 import psutil
 import pytest
 from commands import kgmill
 from reports import report_of
-from workspaces import change, dvc, has_ended, start, wait_until
+from workspaces import change, dvc, has_ended, process_of, start, wait_until
 
 from kgmill.flows.proxies import proxies_off, users_environment, users_proxy_for
+from kgmill.flows.stage_process import CAN_FORK
 from kgmill.workspace.create import init
+from kgmill.workspace.state import run_lock
 
 
 def test_a_proxy_sees_only_downloads_and_no_record_holds_a_secret(tmp_path, site):
@@ -56,18 +57,19 @@ def test_a_file_that_appears_during_a_run_stops_it(tmp_path, site):
     assert notes.read_text() == "mine"
 
 
-@pytest.mark.parametrize("moment", ["as DVC starts", "in the stage"])
-def test_ctrl_c_stops_the_stage_and_prints_no_traceback(tmp_path, moment):
-    root = init(tmp_path)
+@pytest.mark.parametrize("moment", ["as DVC starts", "in kgmill's stage", "in the user's stage"])
+def test_ctrl_c_stops_the_stage_and_prints_no_traceback(tmp_path, site, moment):
+    root = init(tmp_path, [f"{site.address}/g.tsv"] if moment == "in kgmill's stage" else [])
+    site.answering.clear()
     (root / "mine").mkdir()
     (root / "mine/dvc.yaml").write_text("stages: {wait: {cmd: touch started && sleep 600}}")
     with start("kgmill", "run", "mine/dvc.yaml:wait", cwd=root) as run:
-
-        def dvc_has_started():
-            with suppress(psutil.Error):
-                return any("repro" in child.cmdline() for child in psutil.Process(run.pid).children())
-
-        wait_until(dvc_has_started if moment == "as DVC starts" else (root / "mine/started").exists)
+        has_come = {
+            "as DVC starts": lambda: process_of("kgmill.flows.dvc_process", run),
+            "in kgmill's stage": lambda: site.requests,
+            "in the user's stage": (root / "mine/started").exists,
+        }
+        wait_until(has_come[moment])
         children = psutil.Process(run.pid).children(recursive=True)
         os.killpg(run.pid, signal.SIGINT)
         output = run.communicate(timeout=60)[0]
@@ -75,3 +77,19 @@ def test_ctrl_c_stops_the_stage_and_prints_no_traceback(tmp_path, moment):
     assert "Traceback" not in output
     wait_until(lambda: all(map(has_ended, children)), 30)
     report_of(root).says(130, "bad", "was interrupted")
+
+
+@pytest.mark.skipif(not CAN_FORK, reason="each stage has a new Python here")
+@pytest.mark.parametrize("victim", ["the flow", "the stage's parent"])
+def test_no_stage_outlives_a_kill_of_what_started_it(tmp_path, site, victim):
+    root = init(tmp_path, [f"{site.address}/g.tsv"])
+    site.answering.clear()
+    with start("kgmill", "run", cwd=root) as run:
+        wait_until(lambda: site.requests)
+        children = psutil.Process(run.pid).children(recursive=True)
+        (run if victim == "the flow" else process_of("fingerprint", run).parent()).kill()
+        output = run.communicate(timeout=60)[0]
+    assert victim == "the flow" or "The stage fingerprint crashed or was killed" in output
+    wait_until(lambda: all(map(has_ended, children)), 30)
+    with run_lock(root):
+        pass

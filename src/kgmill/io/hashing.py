@@ -5,6 +5,7 @@ import hashlib
 import importlib.util
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
@@ -97,7 +98,13 @@ class Hasher:
         if name not in self._modules:
             parent = self._source(name.rpartition(".")[0]) if "." in name else None
             is_inside = "." in name and not (parent and parent.name == "__init__.py")
-            spec = None if is_inside else importlib.util.find_spec(name)
+            if is_inside:
+                spec = None
+            elif parent and name.count(".") > 1:
+                # The usual search would import the module's package, and with it any library that the package uses.
+                spec = PathFinder.find_spec(name, [str(parent.parent)])
+            else:
+                spec = importlib.util.find_spec(name)
             self._modules[name] = Path(spec.origin) if spec and spec.origin else None
         return self._modules[name]
 

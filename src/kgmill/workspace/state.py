@@ -100,8 +100,10 @@ def _repository(root: Path) -> Iterator[Any]:
     from dvc.exceptions import DvcException
     from dvc.repo import Repo
 
+    from .dvc_files import parsing_once
+
     try:
-        with chdir(root), Repo(_wait_for_lock=True) as repo, repo.lock:
+        with chdir(root), parsing_once(), Repo(_wait_for_lock=True) as repo, repo.lock:
             yield repo
     except DvcException as error:
         cause = without_secrets(f"{error} {error.__cause__ or ''}")
