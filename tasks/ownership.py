@@ -32,7 +32,7 @@ DESKTOP_FILES = (".DS_Store", "._*", "Thumbs.db", "desktop.ini")
 """File browsers leave these in any folder that they show."""
 SCRATCH_NAME = re.compile(r"\..*\.partial|\.[\w-]{22}\.tmp")
 """The names under which kgmill and DVC write a file or a folder until it is whole."""
-STAGE_SUFFIXES = (".parquet", ".json", ".safetensors", ".html")
+STAGE_SUFFIXES = (".parquet", ".json", ".safetensors", ".html", ".csv")
 """The kinds of file that stages write. A killed stage cannot have left any other kind."""
 FILES_NAMED = 10
 """A refusal names at most this many files."""

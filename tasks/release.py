@@ -18,7 +18,7 @@ from kgmill.runtime.progress import say, warn
 
 from . import paths
 from .changes import ACCEPT_CHANGES, ACCEPT_DRIFT, note_pass
-from .report import DETAILS
+from .report import DETAILS, LISTS
 from .stage import Stage, is_experiment, load
 
 if TYPE_CHECKING:
@@ -52,7 +52,8 @@ def run() -> None:
         return
 
     hasher = Hasher(paths.HASHES)
-    inputs = ReleaseInputs(paths.GRAPH, paths.AUDIT, paths.LABELS, _report_copy, _provenance, _file_oracle(hasher))
+    oracle = _file_oracle(hasher)
+    inputs = ReleaseInputs(paths.GRAPH, paths.AUDIT, paths.LABELS, _report_copy, _provenance, oracle, LISTS)
     accept_drift = bool(os.environ.get(ACCEPT_DRIFT) or os.environ.get(ACCEPT_CHANGES))
     publication = publish(inputs, release_store(), load(ReleaseSettings), hasher, accept_drift)
     PUBLICATION_FORMAT.write(PUBLICATION, publication.model_dump(mode="json"))
@@ -129,7 +130,7 @@ def _provenance() -> dict[str, Any]:
 STAGE = Stage(
     "release",
     run,
-    deps=(paths.GRAPH, paths.CHANGES_PASSED, paths.AUDIT, DETAILS, *MODELS),
+    deps=(paths.GRAPH, paths.CHANGES_PASSED, paths.AUDIT, DETAILS, LISTS, *MODELS),
     params=(ReleaseSettings,),
     outs=(paths.RELEASED,),
     always=True,

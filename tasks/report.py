@@ -8,6 +8,9 @@ from . import evaluate, paths
 from .stage import Stage
 
 DETAILS = Path("data/report-details.html")
+LISTS = paths.REPORT.with_name("lists")
+"""The CSV files that the report links to."""
+QUEUES = (paths.CANDIDATES, paths.IMPLIED, paths.SUSPECTS, paths.BREACHES, paths.DUPLICATES)
 SPLIT_MANIFEST = paths.SPLIT / "manifest.json"
 
 
@@ -21,15 +24,15 @@ def run() -> None:
         validation=paths.VALIDATED,
         split=SPLIT_MANIFEST,
         audit=paths.AUDIT,
-        candidates=paths.CANDIDATES,
-        suspects=paths.SUSPECTS,
+        queues={file.stem: file for file in QUEUES},
         rules=paths.DRAM / RULES,
         evaluation=evaluate.METRICS,
+        by_relation=evaluate.BY_RELATION,
         discovery=evaluate.DISCOVERY,
         label_free=paths.LABEL_FREE,
         constraints=paths.CONSTRAINTS,
     )
-    write_text(DETAILS, report_details(inputs))
+    write_text(DETAILS, report_details(inputs, LISTS))
 
 
 STAGE = Stage(
@@ -41,12 +44,12 @@ STAGE = Stage(
         paths.CONSTRAINTS,
         SPLIT_MANIFEST,
         paths.AUDIT,
-        paths.CANDIDATES,
-        paths.SUSPECTS,
+        *QUEUES,
         paths.DRAM,
         evaluate.METRICS,
+        evaluate.BY_RELATION,
         evaluate.DISCOVERY,
         paths.LABEL_FREE,
     ),
-    outs=(DETAILS,),
+    outs=(DETAILS, LISTS),
 )

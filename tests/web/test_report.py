@@ -1,5 +1,7 @@
 """The report after every way that a run can end. The audit and the stages are real, and the models are absent."""
 
+import csv
+import re
 import shutil
 
 import pyarrow as pa
@@ -196,3 +198,31 @@ def test_rejected_candidates_are_not_proposed(bench):
     with reporting("report"):
         stage("report").run()
     assert report_of(bench.root).triples("candidates") == set(CANDIDATES[5:205])
+
+
+def test_each_list_links_to_a_file_with_all_its_rows_and_the_release_keeps_them(bench):
+    bench.finish()
+    formula = {"head": "=1+1", "relation": "height", "tail": "1_000", "reason": "<i>tall</i>"}
+    queues = {
+        paths.IMPLIED: [{"head": f"i{n}", "relation": "r", "tail": "j", "reason": "mirror"} for n in range(250)],
+        paths.BREACHES: [{**formula, "constraint": "range", "declared": True, "literal": True}],
+        paths.DUPLICATES: [{"first": "a", "second": "b", "score": 0.5, "reason": "The same name"}],
+    }
+    for file, rows in queues.items():
+        write_parquet(file, pa.Table.from_pylist(rows))
+    for name in ("report", "release"):
+        with reporting(name):
+            stage(name).run()
+
+    for page in (bench.root / paths.REPORT, bench.root / "releases/0001/report.html"):
+        report = Report.read(page)
+        files = {
+            link: list(csv.DictReader((page.parent / link).read_text(encoding="utf-8-sig").splitlines()))
+            for link in re.findall(r'href="(lists/.*?)"', report.page)
+        }
+        added = {tuple(row[part] for part in TRIPLE) for row in files["lists/additions.csv"]}
+        assert added == {tuple(row[part] for part in TRIPLE) for row in bench.table("additions")} != set()
+        assert (len(report.triples("implied-waiting")), len(files["lists/implied-waiting.csv"])) == (200, 250)
+        assert report.triples("breaches") == {("=1+1", "height", "1_000")} and "<i>tall" not in report.page
+        assert [(row["head"], row["tail_name"]) for row in files["lists/breaches.csv"]] == [("'=1+1", "1_000")]
+        assert report.triples("duplicates") == {("a", "kgmill:same_as", "b")}

@@ -8,10 +8,13 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 RESOURCES = Path(__file__).parent / "resources"
 
 
-def render(template: Path, **values: Any) -> str:
-    """Return a filled template. It can extend `page.html`, which has the blocks `title`, `style` and `body`."""
+def render(template: Path, *folders: Path, **values: Any) -> str:
+    """Return a filled template. It can extend `page.html`, which has the blocks `title`, `style` and `body`.
+
+    It can also use the templates beside it, and those in `folders`.
+    """
     environment = Environment(
-        loader=FileSystemLoader([template.parent, RESOURCES]),
+        loader=FileSystemLoader([template.parent, *folders, RESOURCES]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

@@ -33,15 +33,15 @@ def write_table(path: Path, table: pa.Table) -> None:
             write_parquet(scratch, table)
             return
         with scratch.open("w", encoding="utf-8") as file:
-            file.writelines(_lines(table, SEPARATORS[path.suffix.lower()]))
+            file.writelines(text_lines(table, SEPARATORS[path.suffix.lower()]))
 
 
 def print_table(table: pa.Table) -> None:
     """Print a table as tab-separated text."""
-    sys.stdout.buffer.writelines(map(str.encode, _lines(table, "\t")))
+    sys.stdout.buffer.writelines(map(str.encode, text_lines(table, "\t")))
 
 
-def _lines(table: pa.Table, separator: str) -> Iterator[str]:
+def text_lines(table: pa.Table, separator: str) -> Iterator[str]:
     """Yield the header line, and then the rows' lines in batches."""
     yield separator.join(_cells(pa.array(table.column_names), separator).to_pylist()) + "\n"
     for batch in table.to_batches(ROWS_AT_ONCE):

@@ -5,10 +5,11 @@ from pathlib import Path
 
 from kgmill.io.pages import render
 from kgmill.release.history import ReleaseRecord
+from kgmill.web import RESOURCES
+from kgmill.web.charts import accuracy_chart, size_chart
 from kgmill.web.report.headline import RunEnd, headline
 
 TEMPLATE = Path(__file__).parent / "resources" / "report.html"
-RELEASES_LISTED = 24
 SIGNATURE = b"<title>kgmill report: "
 """Every report has this within its first `SIGNATURE_WITHIN` bytes."""
 SIGNATURE_WITHIN = 1024
@@ -18,12 +19,15 @@ def report_page(graph: str, end: RunEnd, details: str | None, releases: list[Rel
     """Return the page for a run on the named graph. `details` is HTML, and `releases` has the oldest first."""
     return render(
         TEMPLATE,
+        RESOURCES,
         graph=graph,
         end=end,
         headline=headline(end),
         now=datetime.now(UTC),
         details=details,
-        releases=releases[-RELEASES_LISTED:],
+        releases=releases,
+        accuracy_chart=accuracy_chart,
+        size_chart=size_chart,
     )
 
 
