@@ -26,19 +26,19 @@ def present_state(states: Sequence[str]) -> int:
     return 0 if present is None else present
 
 
-def state_in_question(changes: Sequence[Mapping[str, float]]) -> str | None:
-    """Return the state that one would ask about, given how some findings change a node's posterior.
-
-    It is the state that means present. Failing that, it is the one that is moved most, leaving out those such as
-    `absent` and `normal`: they move as far as all the others together, and the other way. A tie goes to the first.
-    """
-    if not changes:
-        return None
-    states = list(changes[0])
+def remarkable_states(states: Sequence[str]) -> list[str]:
+    """Return the state that means present, or else all but those such as `absent` and `normal`."""
     present = [state for state in states if state.casefold() in PRESENT_WORDS]
-    remarkable = [state for state in states if state.casefold() not in UNREMARKABLE_WORDS]
+    return present or [state for state in states if state.casefold() not in UNREMARKABLE_WORDS] or list(states)
+
+
+def state_in_question(changes: Sequence[Mapping[str, float]]) -> str | None:
+    """Return the remarkable state that some findings move most, given how each changes a node's posterior.
+
+    Of all the states, `absent` would win: it moves as far as the others together. A tie goes to the first.
+    """
 
     def largest_move(state: str) -> float:
         return round(max(abs(change[state]) for change in changes), TIE_DECIMALS)
 
-    return max(present or remarkable or states, key=largest_move)
+    return max(remarkable_states(list(changes[0])), key=largest_move) if changes else None

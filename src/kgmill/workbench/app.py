@@ -12,6 +12,7 @@ from kgmill.labelling import routes as labelling
 from kgmill.serving import context
 from kgmill.serving.application import application
 from kgmill.workbench import home, labels, reference
+from kgmill.workbench.exploring import asking, entities, models, networks, releases, reports, search_page
 from kgmill.workbench.jobs import Jobs
 from kgmill.workbench.queues import constraints, downloads
 from kgmill.workbench.queues import routes as queues
@@ -28,18 +29,29 @@ ROUTERS = [
     downloads.router,
     constraints.router,
     labels.router,
+    search_page.router,
+    entities.router,
+    asking.router,
+    releases.router,
+    reports.router,
+    models.router,
+    networks.router,
     reference.router,
 ]
 MENU = [
     home.MENU,
     labelling.MENU,
     queues.MENU,
+    search_page.MENU,
+    releases.MENU,
+    models.MENU,
+    networks.MENU,
     reference.MENU,
 ]
 RESOURCES = [
     Path(__file__).parent / "resources",
     labelling.RESOURCES,
-    Path(kgmill.web.__file__).parent / "resources",
+    kgmill.web.RESOURCES,
 ]
 
 

@@ -15,8 +15,6 @@ from kgmill.workbench.standing import Overview, overview
 from kgmill.workbench.view import Workspace, WorkspaceView
 
 MENU = MenuItem("Home", "/")
-REPORT_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; frame-ancestors 'none'"
-"""The report carries its own styles, and runs no script."""
 
 router = APIRouter(tags=["workspace"])
 
@@ -55,14 +53,6 @@ Runner = Annotated[Jobs, Depends(_jobs)]
 async def home(request: Request) -> HTMLResponse:
     """Show Home. Its script fetches the state."""
     return page(request, "home.html")
-
-
-@router.get("/report", include_in_schema=False)
-def report(view: Workspace) -> HTMLResponse:
-    """Show the last run's report."""
-    if not (view.root / paths.REPORT).exists():
-        raise KgmillError("There is no report yet. Each run writes one.")
-    return HTMLResponse((view.root / paths.REPORT).read_bytes(), headers={"Content-Security-Policy": REPORT_POLICY})
 
 
 @router.get("/api/status")
