@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 def gather_opinions(rows: "pa.Table", kind: Literal["candidates", "suspects"]) -> "Opinions":
     """Return the imported verdicts, and the language model's if it is on, after asking it about the top rows.
 
-    These are chosen by their label-free score, so a new label never leads to a new request.
+    These are chosen by their label-free score, so labelling them leads to no new request.
     """
     from kgmill.labels.model_verdicts import model_chances
 

@@ -12,8 +12,10 @@ import pytest
 from auditing import Bench, contents, facts, triple_of
 from graphs import write_graph
 from llm_servers import completion, data_of, llama_server, mock_server, write_small_model
+from workbenches import client_of
 from workspaces import start, wait_until
 
+import kgmill
 from kgmill.audit.sampling.ordering import as_table
 from kgmill.completion import files
 from kgmill.completion.suspects.files import LITERALS, SCHEMA
@@ -174,3 +176,15 @@ def test_a_real_server_with_a_small_model(tmp_path, monkeypatch):
 
     run(root, "complete", "suspects", **llm)  # The server is gone, and is not needed.
     assert [rows_of(root / file) for file in (paths.CANDIDATES, paths.SUSPECTS)] == tables
+
+
+def test_the_workbench_shows_the_verdict(bench):
+    bench.server.respond = rejecting(FOUND[0])
+    run(bench.root, "complete", **bench.llm)
+    card = client_of(bench.root).get("/api/queues/candidates/card", params=dict(zip(TRIPLE, FOUND[0], strict=True)))
+    assert card.json()["reasons"] == ["why", "The model big holds it false"]
+
+
+def test_completing_without_a_workspace_refuses_the_model(bench):
+    with pytest.raises(KgmillError, match="needs a Workspace"):
+        kgmill.complete(as_table(KNOWN), llm=bench.llm)
