@@ -35,7 +35,12 @@ class MissingAnswers:
         shape = graph.n_entities, n_directed
         has_relation = count_matrix(adjacency.nodes[own], self._columns[adjacency.relations[own]], shape)
         weights = _regression_weights(has_relation, vectors)
-        self._predict_block = lru_cache(2)(partial(_predict_block, has_relation, vectors, weights))
+        self._regression = partial(_predict_block, has_relation, vectors, weights)
+        self._predict_block = lru_cache(2)(self._regression)
+
+    def keep(self, relations: int) -> None:
+        """Keep the plausibilities of about so many directed relations, for queries that come in any order."""
+        self._predict_block = lru_cache(relations // RELATIONS_AT_ONCE + 2)(self._regression)
 
     def plausibility(self, relation: int) -> Floats:
         """Return, by entity, roughly the chance that it has any answer, estimated without its answers."""

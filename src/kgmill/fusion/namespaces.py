@@ -28,16 +28,27 @@ def namespaces_of(ids: pa.ChunkedArray) -> Ints:
     return numbers
 
 
-def namespace_lifts(namespaces: Ints, view: RelationView, pairs: Pairs, is_known: Mask) -> Columns:
-    """Return the NAMESPACE_FEATURES of some pairs. One imagined case is added to each count and to its expectation."""
-    sizes, lifts = np.bincount(namespaces), []
-    for counts, entities in zip(view.counts, pairs, strict=True):
-        holders, own = np.bincount(namespaces, counts > 0), namespaces[entities]
-        is_alone = is_known & (counts[entities] == 1)
-        lifts.append((holders[own] - is_alone + 1) / (sizes[own] * (holders.sum() - is_alone) / len(namespaces) + 1))
-    starts, answers = view.graph.answer_matrix(view.relation).nonzero()
-    uses = count_matrix(namespaces[starts], answers, (len(sizes), len(namespaces)))
-    own = namespaces[pairs.starts]
-    expected = (view.counts[1][pairs.answers] - is_known) * uses.sum(axis=1)[own] / max(1, len(starts))
-    lifts.append((uses[own, pairs.answers] - is_known + 1) / (expected + 1))
-    return {feature.name: lift for feature, lift in zip(NAMESPACE_FEATURES, lifts, strict=True)}
+class NamespaceCounts:
+    """How the ends of one directed relation's triples are spread over the namespaces."""
+
+    def __init__(self, namespaces: Ints, view: RelationView) -> None:
+        self._namespaces, self._counts, self._sizes = namespaces, view.counts, np.bincount(namespaces)
+        self._holders = [
+            np.bincount(namespaces[view.graph.starts[direction]], minlength=len(self._sizes))
+            for direction in view.directions
+        ]
+        starts, answers = view.graph.answer_matrix(view.relation).nonzero()
+        self._uses = count_matrix(namespaces[starts], answers, (len(self._sizes), len(namespaces)))
+        self._all_uses, self._n_triples = self._uses.sum(axis=1), max(1, len(starts))
+
+    def lifts(self, pairs: Pairs, is_known: Mask) -> Columns:
+        """Return the NAMESPACE_FEATURES of some pairs. One imagined case is added to each count and its expectation."""
+        namespaces, lifts = self._namespaces, []
+        for counts, holders, entities in zip(self._counts, self._holders, pairs, strict=True):
+            own, is_alone = namespaces[entities], is_known & (counts[entities] == 1)
+            expected = self._sizes[own] * (holders.sum() - is_alone) / len(namespaces)
+            lifts.append((holders[own] - is_alone + 1) / (expected + 1))
+        own = namespaces[pairs.starts]
+        expected = (self._counts[1][pairs.answers] - is_known) * self._all_uses[own] / self._n_triples
+        lifts.append((self._uses[own, pairs.answers] - is_known + 1) / (expected + 1))
+        return {feature.name: lift for feature, lift in zip(NAMESPACE_FEATURES, lifts, strict=True)}

@@ -1,7 +1,7 @@
 """Answering queries and scoring triples, with everything that the graph knows as evidence."""
 
 import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -27,7 +27,11 @@ from kgmill.graph.vocabulary import Triples
 
 BLANK = "?"
 RELATIONS_KEPT = 256
-"""The directed relations whose rules and tables stay in memory between queries."""
+"""The most directed relations whose rules and tables stay in memory between queries."""
+VIEW_BYTES, VIEW_BYTES_PER_ENTITY = 2**31, 150
+"""On a large graph fewer stay: as many as fit in this memory, at about so much for each entity."""
+PLAUSIBILITIES_KEPT = 2**27
+"""So many numbers, one for each entity and directed relation, take half a gigabyte."""
 PROBLEMS_EXPLAINED = 10
 """Suggesting a near match reads every name, so only the first few problems get one."""
 RELATIONS_SCORED = 24
@@ -78,7 +82,10 @@ class Predictor:
         self._ensemble = ensemble = self._fusion.ensemble
         self._vocabulary = vocabulary = ensemble.vocabulary
         triples = vocabulary.read(folders.triples)
-        self._extractor = ensemble.extractor(triples, RELATIONS_KEPT)
+        n_entities = max(1, vocabulary.n_entities)
+        self._views_kept = int(np.clip(VIEW_BYTES // (VIEW_BYTES_PER_ENTITY * n_entities), 2, RELATIONS_KEPT))
+        self._extractor = ensemble.extractor(triples, self._views_kept)
+        self._extractor.graph.missing_answers.keep(PLAUSIBILITIES_KEPT // n_entities)
         self._limits = Limits(folders.graph, vocabulary)
         self._lookups = self._limits.entities, EntityLookup(vocabulary.relations, "relation"), self._limits.entities
         denied = vocabulary.encode(_table([*denied_triples(folders.graph)]))
@@ -93,6 +100,19 @@ class Predictor:
             if (rows := set(rejected)) != self._rejected_rows:
                 self._rejected = self._ensemble.known(self._vocabulary.encode(_table([*rows])))
                 self._rejected_rows = rows
+
+    def preparations(self) -> Iterator[None]:
+        """Do now what a relation's first query would have to, such as mining its rules. Each step does one relation.
+
+        The commonest come first, and once more at the end, so that theirs are the tables that stay in memory.
+        """
+        graph, ranker = self._extractor.graph, self._fusion.ranker
+        sizes = np.tile(np.bincount(graph.triples[:, 1], minlength=graph.n_relations), 2)
+        relations = np.argsort(-sizes, kind="stable")[: min(np.count_nonzero(sizes), 2 * RELATIONS_KEPT)].tolist()
+        for relation in relations + (relations[: self._views_kept][::-1] if len(relations) > self._views_kept else []):
+            with self._lock:
+                ranker.answer(self._ensemble, self._extractor, np.array([[graph.starts[relation][0], relation]]), ())
+            yield
 
     def predict(
         self, head: str, relation: str, tail: str, top: int = 10, *, types: Texts = (), among: Texts | None = None

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from kgmill.fusion.member import Columns, Feature, Member
-from kgmill.fusion.namespaces import NAMESPACE_FEATURES, namespace_lifts, namespaces_of
+from kgmill.fusion.namespaces import NAMESPACE_FEATURES, NamespaceCounts, namespaces_of
 from kgmill.fusion.self_links import SELF_LINK_SHARE, USUAL_SHARE
 from kgmill.fusion.views import RelationView, VisibleGraph
 from kgmill.graph.adjacency import Floats, Ints, Pairs, SparseRows
@@ -66,7 +66,7 @@ class StructureMember(Member):
             "three_edge_walks": walks[:, 2],
             "relation": graph.adjacency.sort_keys[view.relation],
             SELF_LINK_SHARE.name: np.where(pairs.starts == pairs.answers, self_link_share, 1),
-            **namespace_lifts(self._namespaces, view, pairs, is_known),
+            **view.cached(self._namespace_counts).lifts(pairs, is_known),
         }
         for side, (end, direction, entities) in enumerate(zip(ENDS, view.directions, pairs, strict=True)):
             counts = view.counts[side][entities] - is_known
@@ -84,6 +84,9 @@ class StructureMember(Member):
         single_valued = [view.graph.is_single_valued(direction) for direction in view.directions]
         ends = zip(pairs.starts.tolist(), pairs.answers.tolist(), strict=True)
         return [self._doubt(view, single_valued, start, answer) for start, answer in ends]
+
+    def _namespace_counts(self, view: RelationView) -> NamespaceCounts:
+        return NamespaceCounts(self._namespaces, view)
 
     def _doubt(self, view: RelationView, single_valued: list[bool], start: int, answer: int) -> str | None:
         graph = view.graph

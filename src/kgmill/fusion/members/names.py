@@ -18,7 +18,7 @@ from kgmill.fusion.members.name_index import WHOLE, NameIndex
 from kgmill.fusion.settings import FuseSettings
 from kgmill.fusion.views import RelationView
 from kgmill.graph.adjacency import Floats, Ints, Mask, Pairs, SparseRows, positions_within
-from kgmill.graph.indexed import to_sparse_rows
+from kgmill.graph.indexed import count_matrix, to_sparse_rows
 from kgmill.models.rules.mining import PRIOR_MISSES
 
 ENDS = ("answer", "start")
@@ -39,7 +39,9 @@ class Mentions(NamedTuple):
     confidence: sp.csr_array
     """Shape (n_entities, n_entities): for each start and named entity, how often such a mention is an answer."""
     context: SparseRows
-    """By start, how many of its answers' names have each word. A word of its own text counts as two."""
+    """By start, how many of its answers' names have each word. A word of its own text counts as two.
+
+    A start with no answer has no row, since it would only repeat its text."""
     rivals: Floats
     """By start, the summed confidence of its mentions."""
     word_hits: Floats
@@ -77,15 +79,18 @@ class NamesMember(Member):
         index, both_ways = self._index, view.cached(self._both_ways)
         is_known = view.graph.contains(pairs.starts, view.relation, pairs.answers)
         columns: dict[str, ArrayLike] = {}
-        for end, mentions, (readers, owners) in zip(ENDS, both_ways, (pairs, pairs[::-1]), strict=True):
+        sides = zip(ENDS, both_ways, view.counts, (pairs, pairs[::-1]), strict=True)
+        for end, mentions, counts, (readers, owners) in sides:
+            in_text = index.covered(owners, index.text_rows, readers)
+            in_context = index.covered(owners, mentions.context, readers, is_known.astype(np.int64))
             in_name = index.covered(owners, index.name_rows, readers)
             worst_word = np.full(len(owners), np.nan, np.float32)
             close = np.flatnonzero(in_name > MOSTLY)
             worst_word[close] = self._worst_word(mentions, readers[close], owners[close], is_known[close])
             columns |= {
                 f"{end}_name_in_name": in_name,
-                f"{end}_name_in_text": index.covered(owners, index.text_rows, readers),
-                f"{end}_name_in_context": index.covered(owners, mentions.context, readers, is_known.astype(np.int64)),
+                f"{end}_name_in_text": in_text,
+                f"{end}_name_in_context": np.where(counts[readers] > 0, in_context, in_text),
                 f"{end}_name_confidence": mentions.confidence[readers, owners],
                 f"{end}_name_worst_word": worst_word,
             }
@@ -118,7 +123,8 @@ class NamesMember(Member):
         readers, owners = readers[tried], owners[tried]
         is_above = answers[readers].multiply(answers.T.tocsr()[owners]).sum(axis=1) > 0
         further = self._further_words(readers, owners)
-        context = answers @ index.names + 2 * index.texts
+        starts = graph.starts[relation]
+        context = answers @ index.names + 2 * count_matrix(starts, starts, answers.shape) @ index.texts
         context.sort_indices()
         word_hits = (is_answer[tried] | is_above).astype(np.float32) @ further
         return Mentions(by_pair, to_sparse_rows(context), by_pair.sum(axis=1), word_hits, further.sum(axis=0))

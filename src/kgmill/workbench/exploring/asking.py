@@ -1,5 +1,8 @@
 """The API for questions to the graph and its models: search, predict, score, similar entities and vectors."""
 
+import threading
+import time
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import pyarrow as pa
@@ -18,6 +21,10 @@ if TYPE_CHECKING:
     from kgmill.fusion.vectors import EntityVectors
 
 MOST_ANSWERS, MOST_ROWS = 1000, 10_000
+FEWEST_ENTITIES_PREPARED = 30_000
+"""On a smaller graph even a relation's first query is quick."""
+FIRST_PAUSE_SECONDS, PAUSE_SECONDS = 1.0, 0.01
+"""The preparations pause, so that a question that is waiting gets its turn."""
 MODEL_FILES = (paths.FUSE, paths.TEXT, paths.EMBED, paths.PKGC, paths.DRAM)
 GRAPH_FILES = (paths.TRIPLES, paths.ATTRIBUTES, *paths.VOCABULARY, paths.GRAPH / "denied", paths.GRAPH / "schema")
 Text = Annotated[str, StringConstraints(max_length=2000)]
@@ -109,13 +116,26 @@ def predictor_of(view: WorkspaceView) -> "Predictor":
 
         if not (view.root / paths.FUSE / "manifest.json").exists():
             raise KgmillError("The models have not been trained yet. Run the pipeline from Home.")
-        return Predictor(folders(view.root))
+        predictor = Predictor(folders(view.root))
+        if len(view.graph().entities) >= FEWEST_ENTITIES_PREPARED:
+            threading.Thread(target=_prepare, args=(view, predictor)).start()
+        return predictor
 
     predictor = view.cached("predictor", [*MODEL_FILES, *GRAPH_FILES], load)
     with view.labels() as store:
         rejected = [triple for triple, answer in store.answers.items() if answer == "wrong" and is_fact(triple)]
     predictor.set_rejected(rejected)
     return predictor
+
+
+def _prepare(view: WorkspaceView, predictor: "Predictor") -> None:
+    """Get every relation ready between people's questions. Stop when a run starts or the server ends."""
+    time.sleep(FIRST_PAUSE_SECONDS)
+    with suppress(KgmillError, OSError):  # The question that needs the relation says what is wrong.
+        for _ in predictor.preparations():
+            time.sleep(PAUSE_SECONDS)
+            if view.is_running() or not threading.main_thread().is_alive():
+                return
 
 
 def vectors_of(view: WorkspaceView, by: Space) -> "EntityVectors":
