@@ -12,6 +12,9 @@ from pathlib import Path
 
 from common import ENVIRONMENT, print_table, timed
 
+from kgmill.graph.tables import read_table
+from kgmill.tasks import paths
+
 COMMANDS = [
     "kgmill --help",
     "kgmill status",
@@ -54,9 +57,20 @@ def later_commands(root: Path) -> Iterator[list[str]]:
         server.terminate()
 
 
+def after_a_label(root: Path) -> list[str]:
+    """Import a verdict on one of the example's triples, and return the seconds of the run that follows."""
+    columns = ["head", "relation", "tail"]
+    [triple] = read_table(root / paths.TRIPLES, columns).slice(0, 1).to_pylist()
+    (root / "verdict.csv").write_text(",".join([*columns, "correct"]) + "\n" + ",".join([*triple.values(), "yes"]))
+    seconds("kgmill labels import verdict.csv --annotator benchmark", root)
+    return ["`kgmill run`, after importing a label", seconds("kgmill run", root)]
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         workspace = Path(sys.argv[1] if sys.argv[1:] else scratch)
         if not sys.argv[1:]:
             print_table(["Step", "Seconds"], first_run(workspace))
         print_table(["Command, with nothing stale", "Seconds"], later_commands(workspace))
+        if not sys.argv[1:]:  # A workspace of the user's gets no made-up label.
+            print_table(["Command", "Seconds"], [after_a_label(workspace)])

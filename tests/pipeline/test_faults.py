@@ -22,6 +22,18 @@ pytestmark = pytest.mark.slow
 SECONDS_OF_IMPORTS = 1.5
 
 
+def as_a_release_is_made(folder, statement):
+    """The variables with which a run's stage `release` does this first. It is too short to be caught from outside."""
+    (folder / "sitecustomize.py").write_text(
+        "import os, signal, sys\n"
+        "def watch(event, arguments):\n"
+        "    if event == 'import' and arguments[0] == 'kgmill.release.publish':\n"
+        f"        {statement}\n"
+        "sys.addaudithook(watch)\n"
+    )
+    return {"PYTHONPATH": os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))}
+
+
 def assert_ends_undisturbed(root, undisturbed):
     kgmill("run", cwd=root)
     assert artifacts(root) == artifacts(undisturbed)
@@ -53,10 +65,10 @@ def test_a_kill_in_every_stage(tmp_path, undisturbed):
     assert_ends_undisturbed(root, undisturbed)
 
 
-def test_a_second_run_is_refused_and_a_killed_stage_is_named(workspace, undisturbed):
-    with start("kgmill", "run", cwd=workspace) as first:
-        release = wait_until(lambda: process_of("release", first), pause=0.01)
-        release.suspend()
+def test_a_second_run_is_refused_and_a_killed_stage_is_named(workspace, undisturbed, tmp_path):
+    pausing = as_a_release_is_made(tmp_path, "os.kill(os.getpid(), signal.SIGSTOP)")
+    with start("kgmill", "run", cwd=workspace, env=environment(**pausing)) as first:
+        release = wait_until(lambda: process_of("release", first))
         assert "Another run is in progress" in kgmill("run", cwd=workspace, expect=1).stderr
         assert "in progress" in kgmill("status", cwd=workspace).stdout
         release.kill()
@@ -94,16 +106,14 @@ def test_a_full_disk(workspace, undisturbed, tmp_path):
         shutil.rmtree(workspace / published)
     script = """
         mount -t tmpfs -o size=64m tmpfs "$1" && cp -a "$2/." "$1" && cd "$1" || exit
-        "$3" -m kgmill run 2>&1 | while read -r line; do
-            [ "$line" = "[release]" ] && cat /dev/zero > filler 2> /dev/null
-            echo "$line"
-        done
+        "$3" -m kgmill run 2>&1
         "$3" -m kgmill run 2>&1; echo "exit $?"
         rm filler; cp -a . "$4"
     """
     after = tmp_path / "after"
     command = [*private, "sh", "-c", script, "sh", disk, workspace, sys.executable, after]
-    done = subprocess.run(command, env=environment(), capture_output=True, text=True)
+    filling = as_a_release_is_made(tmp_path, "os.system('cat /dev/zero > filler 2> /dev/null')")
+    done = subprocess.run(command, env=environment(**filling), capture_output=True, text=True)
     during, _, before = done.stdout.rpartition("error: the disk is full")
     assert "the disk is full" in during, done.stdout + done.stderr
     assert "exit 1" in before

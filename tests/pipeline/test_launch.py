@@ -11,13 +11,12 @@ from workspaces import change, dvc, has_ended, process_of, start, wait_until
 
 from kgmill.flows.proxies import proxies_off, users_environment, users_proxy_for
 from kgmill.flows.stage_process import CAN_FORK
-from kgmill.workspace.create import init
 from kgmill.workspace.state import run_lock
 
 
-def test_a_proxy_sees_only_downloads_and_no_record_holds_a_secret(tmp_path, site):
+def test_a_proxy_sees_only_downloads_and_no_record_holds_a_secret(new_workspace, tmp_path, site):
     """The site is its own proxy: a request that comes by way of a proxy names the whole URL."""
-    root = init(tmp_path / "workspace")
+    root = new_workspace()
     source = f"{site.address}/g.tsv?token=hunter2"
     site.answers.append((200, b"a\tr\tb\n"))
     change(root, {"extract.sources": [source], "audit.reference": source, "notify.webhook": site.address + "/${HOOK}"})
@@ -42,8 +41,8 @@ def test_the_users_proxy_settings_reach_the_stages_and_come_back(monkeypatch):
     assert dict(os.environ) == before
 
 
-def test_a_file_that_appears_during_a_run_stops_it(tmp_path, site):
-    root = init(tmp_path, [f"{site.address}/g.tsv"])
+def test_a_file_that_appears_during_a_run_stops_it(new_workspace, site):
+    root = new_workspace(f"{site.address}/g.tsv")
     site.answers.append((200, b"a\tr\tb\n"))
     site.answering.clear()
     with start("kgmill", "run", "extract", cwd=root) as run:
@@ -58,8 +57,8 @@ def test_a_file_that_appears_during_a_run_stops_it(tmp_path, site):
 
 
 @pytest.mark.parametrize("moment", ["as DVC starts", "in kgmill's stage", "in the user's stage"])
-def test_ctrl_c_stops_the_stage_and_prints_no_traceback(tmp_path, site, moment):
-    root = init(tmp_path, [f"{site.address}/g.tsv"] if moment == "in kgmill's stage" else [])
+def test_ctrl_c_stops_the_stage_and_prints_no_traceback(new_workspace, site, moment):
+    root = new_workspace(f"{site.address}/g.tsv") if moment == "in kgmill's stage" else new_workspace()
     site.answering.clear()
     (root / "mine").mkdir()
     (root / "mine/dvc.yaml").write_text("stages: {wait: {cmd: touch started && sleep 600}}")
@@ -81,8 +80,8 @@ def test_ctrl_c_stops_the_stage_and_prints_no_traceback(tmp_path, site, moment):
 
 @pytest.mark.skipif(not CAN_FORK, reason="each stage has a new Python here")
 @pytest.mark.parametrize("victim", ["the flow", "the stage's parent"])
-def test_no_stage_outlives_a_kill_of_what_started_it(tmp_path, site, victim):
-    root = init(tmp_path, [f"{site.address}/g.tsv"])
+def test_no_stage_outlives_a_kill_of_what_started_it(new_workspace, site, victim):
+    root = new_workspace(f"{site.address}/g.tsv")
     site.answering.clear()
     with start("kgmill", "run", cwd=root) as run:
         wait_until(lambda: site.requests)

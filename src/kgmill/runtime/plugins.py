@@ -8,6 +8,7 @@ separates paths as `PATH` does. Stages and worker processes inherit both.
 import importlib
 import os
 import sys
+from functools import lru_cache
 from importlib.metadata import entry_points
 from importlib.util import find_spec
 from pathlib import Path
@@ -36,9 +37,16 @@ def plugin_files(kind: str) -> list[str]:
     return sorted(set(map(str, files)))
 
 
+@lru_cache
+def _installed(kind: str, _folders: tuple[tuple[Path, int], ...]) -> tuple[str, ...]:
+    """Return the modules of the installed plug-ins. Every package is read, but only again once a folder has changed."""
+    return tuple(sorted(entry.module for entry in entry_points(group=f"kgmill.{kind}")))
+
+
 def _plugin_modules(kind: str) -> list[str]:
     """Return the names of the plug-ins' modules, and make the lone files among them importable."""
-    modules = sorted(entry.module for entry in entry_points(group=f"kgmill.{kind}"))
+    folders = tuple((folder, folder.stat().st_mtime_ns) for folder in map(Path, sys.path) if os.access(folder, os.R_OK))
+    modules = list(_installed(kind, folders))
     variable = f"KGMILL_{kind.upper()}"
     for listed in filter(None, os.environ.get(variable, "").split(os.pathsep)):
         file = Path(listed).expanduser().resolve()
