@@ -82,7 +82,7 @@ def _commoner_spellings(words: set[str], lexicon: Lexicon) -> dict[str, list[str
         if may_be_misspelt(word) and len(word) <= LONGEST_WORD:
             for shorter in {word, *(word[:cut] + word[cut + 1 :] for cut in range(len(word)))}:
                 by_deletion[shorter].append(word)
-    near = defaultdict(set)
+    near: defaultdict[str, set[str]] = defaultdict(set)
     for block in by_deletion.values():
         if 1 < len(block) <= LARGEST_NAME_BLOCK:
             for word in block:

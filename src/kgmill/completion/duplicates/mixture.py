@@ -49,4 +49,4 @@ def fitted_log_odds(fixed: Floats, comparisons: Sequence[Comparison]) -> Floats:
             duplicates = (np.bincount(outcomes, chances, len(own)) + expected) / (chances.sum() + PRIOR_PAIRS)
             own[:] = np.log(duplicates / others).clip(np.subtract(general, MOST_FALL), MOST_WEIGHT)
             own[list(silent)] = own[list(silent)].clip(None, 0)
-    return np.maximum(log_odds(), unfitted.clip(None, UNUSUAL))
+    return log_odds().clip(unfitted.clip(None, UNUSUAL))
