@@ -211,6 +211,18 @@ def test_an_accepted_removal_stays_accepted_and_is_not_added_back(owner):
     assert owner.gate(SCRAMBLED + HOMES + JOBS, accept="removals").verdict == "needs_labels"
 
 
+def test_additions_outlive_an_import_that_held_them_and_was_undone(owner):
+    proposed = [(f"person{n}", "job", "job0") for n in range(300, 340)]
+    owner.set_candidates(proposed)
+    owner.label(proposed)
+    owner.finish()
+    assert owner.additions().keys() == set(proposed)
+    assert names(owner.gate(WORLD + proposed)) == ["added in relation job"]
+    owner.gate(WORLD)
+    owner.finish()
+    assert owner.additions().keys() == set(proposed)
+
+
 def test_removing_false_triples_passes(owner):
     owner.true -= set(JOBS[:40])
     assert owner.decide(CAPITALS + HOMES + JOBS[40:]).verdict == "pass"

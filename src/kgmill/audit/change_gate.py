@@ -25,11 +25,14 @@ from kgmill.audit.changes.samples import ChangeSamples, SliceSample
 from kgmill.audit.changes.slices import choose_slices
 from kgmill.audit.findings import change_work
 from kgmill.audit.handout import hand_out
-from kgmill.audit.history.ledger import Check, Ledger, Listing, locked
+from kgmill.audit.history.additions import APPROVED
+from kgmill.audit.history.ledger import Check, Ledger, Lesson, Listing, Opening, locked
 from kgmill.audit.paths import AuditPaths
-from kgmill.audit.sampling.ordering import as_table, as_triples
+from kgmill.audit.sampling.ordering import as_table
+from kgmill.audit.sampling.relations import query
 from kgmill.audit.settings import AuditSettings
 from kgmill.audit.statistics.gate import CORRECT, UNLABELLED
+from kgmill.graph.tables import TRIPLE
 from kgmill.io.files import write_parquet
 from kgmill.io.hashing import files_in
 from kgmill.io.sql import Connection, database
@@ -161,11 +164,25 @@ def _decide(
     samples.samples = [*map(decided, samples.samples)]
     found = {"verdict": samples.verdict(), "slices": [sample.check for sample in samples.samples]}
     check = check.model_copy(update={**found, "labeller": oracle.identity})
-    # A "yes" to a triple that the source has or had says that it is true, and does not ask for it to be added.
-    known = {triple for event in auditor.ledger.listings("adopted") for triple in as_triples(event.table())}
-    if facts := {triple for sample in samples.samples for triple in sample.order if is_fact(triple)} - known:
-        auditor.ledger.note(Listing(kind="adopted"), as_table(sorted(facts)))
+    _note_adopted(db, auditor.ledger, samples)
     return auditor.ledger.note(_summarised(db, check), samples.table()).body, samples
+
+
+def _note_adopted(db: Connection, ledger: Ledger, samples: ChangeSamples) -> None:
+    """List the sampled facts as the source's, so that a "yes" says that one is true and does not ask to add it.
+
+    kgmill's own proposals are left out. They are given up only to a graph that passes, since a change may be undone.
+    """
+    listings = [event for kind in ("adopted", *APPROVED.values()) for event in ledger.listings(kind)]
+    known = [event.table(TRIPLE) for event in (*listings, *ledger.of(Lesson), *ledger.of(Opening))]
+    fresh = query(
+        db,
+        "from sampled anti join known using (head, relation, tail) order by all",
+        sampled=as_table({triple for sample in samples.samples for triple in sample.order if is_fact(triple)}),
+        known=pa.concat_tables([as_table([]), *known]),
+    ).to_arrow_table()
+    if len(fresh):
+        ledger.note(Listing(kind="adopted"), fresh)
 
 
 def _summarised(db: Connection, check: ChangeCheck) -> ChangeCheck:
