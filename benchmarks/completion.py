@@ -3,7 +3,6 @@
 python benchmarks/completion.py quality GRAPH...   discovery, MRR, classification, time and memory
 python benchmarks/completion.py members GRAPH      validation MRR with each member turned off
 python benchmarks/completion.py latency GRAPH      one query, cold and warm
-python benchmarks/completion.py suspects           AUC on CoDEx-S with its verified false triples planted
 python benchmarks/completion.py seeds SEED...      what the built-in example releases, by training seed
 python benchmarks/completion.py scale GRAPH N...   time and memory on N copies of a graph that share its hubs
 
@@ -22,11 +21,11 @@ from pathlib import Path
 import numpy as np
 import pyarrow.parquet as pq
 from common import DATA, command, print_table, timed
-from scipy.stats import mannwhitneyu
 
 from kgmill.completion.evaluation import found_at
 
 LIGHT = ["pkgc.enabled=false", "dram.enabled=false"]
+IMITATE = "complete.imitate_split=true"
 COST = ["Seconds", "CPU seconds", "GB"]
 
 
@@ -57,7 +56,7 @@ def workspace(name, options, source=None):
     root = options.folder / name
     if not root.exists():
         source = source or source_without_test(name, options.folder / f"{name}-source")
-        settings = [f"--set={setting}" for setting in options.set + LIGHT * options.light]
+        settings = [f"--set={setting}" for setting in [IMITATE, *options.set, *LIGHT * options.light]]
         command("init", root, "--source", source, *settings)
     return root
 
@@ -153,37 +152,6 @@ def latency(options):
     print_table(["Cold, seconds", "Cold, CPU seconds", "Warm median, ms", "95th percentile", "Slowest"], [figures])
 
 
-def suspects(options):
-    folder, source = graph_folder("codex-s"), source_without_test("codex-s", options.folder / "planted-source")
-    false = set(read(folder / "valid_negatives.txt", folder / "test_negatives.txt"))
-    for file in source.glob("valid*"):
-        file.unlink()
-    write(source / "train.txt", read(*(folder / f"{part}.txt" for part in ("train", "valid", "test"))) + sorted(false))
-    root = workspace("planted", options, source)
-    command("run", "suspects", cwd=root)
-
-    def auc(scores, planted):
-        scores, planted = np.asarray(scores), np.asarray(planted)
-        return f"{mannwhitneyu(scores[planted], scores[~planted]).statistic / planted.sum() / (~planted).sum():.3f}"
-
-    from kgmill.completion.files import OUT_OF_FOLD
-    from kgmill.completion.suspects import IN_GRAPH, ROW_COLUMNS
-    from kgmill.graph.adjacency import to_triples
-    from kgmill.graph.vocabulary import Vocabulary
-
-    ranked = rows_of(root / "data/suspects.parquet", "head", "relation", "tail", "suspicion")
-    rows = [("suspicion", auc([row[3] for row in ranked], [row[:3] in false for row in ranked]))]
-    # The same folds' embeddings, each on the triples that were hidden from it.
-    hidden = pq.read_table(root / "models/complete" / OUT_OF_FOLD, filters=[(IN_GRAPH, "=", True)])
-    vocabulary = Vocabulary.load(root / "data/graph")
-    triples = to_triples(np.column_stack([hidden[name].to_numpy() for name in ROW_COLUMNS]), vocabulary.n_relations)
-    planted = [tuple(row.values()) in false for row in vocabulary.decode(triples).to_pylist()]
-    for measure in ("score", "share", "lead"):
-        both = hidden[f"embedding_{measure}"].to_numpy() + hidden[f"inverse_embedding_{measure}"].to_numpy()
-        rows.append((f"the embedding's {measure}", auc(-both, planted)))
-    print_table(["Ranked by", "AUC"], rows)
-
-
 def released(root):
     """How many additions the example's audit certified, how many are its hidden facts, and their share."""
     hidden = set(read(graph_folder("pykeen-umls") / "test.txt"))
@@ -237,7 +205,7 @@ def scale(options):
 
 
 if __name__ == "__main__":
-    tasks = {task.__name__: task for task in (quality, members, latency, suspects, seeds, scale)}
+    tasks = {task.__name__: task for task in (quality, members, latency, seeds, scale)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("task", choices=tasks)
     parser.add_argument("names", nargs="*")
