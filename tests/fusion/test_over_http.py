@@ -62,7 +62,9 @@ def test_neighbours_and_vectors_are_those_of_python(root, client):
 
 def test_the_page_asks_and_tells_of_a_mistake(client):
     assert "because" in client.get("/explore", params={"relation": "citizen", "tail": "france"}).text
-    assert "is ambiguous" in client.get("/explore", params={"relation": "born", "tail": "Paris"}).text
+    assert "Did you mean" in client.get("/explore", params={"relation": "born", "tail": "Frnace"}).text
+    choices = client.get("/explore", params={"relation": "born", "tail": "Paris"}).text
+    assert "in Texas" in choices and "/explore?relation=born&amp;tail=town2" in choices
     assert (
         "has this triple"
         in client.get("/explore", params=dict(zip(("head", "relation", "tail"), KNOWN[0], strict=True))).text

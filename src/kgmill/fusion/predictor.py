@@ -155,7 +155,7 @@ class Predictor:
             encoded, problems = self._encode_queries(queries, top)
             is_usable, asks_for_relation = encoded[:, 0] >= 0, np.array([row[1] == BLANK for row in queries], np.bool_)
             numbers = np.flatnonzero(is_usable & ~asks_for_relation)
-            directed = self._directed(encoded[numbers], [queries[number][0] for number in numbers])
+            directed = self._directed(encoded[numbers], [queries[number][0] for number in numbers.tolist()])
             rows, scores, _ = self._best_answers(np.unique(directed, axis=0), top, self._limits.allowed(types, among))
             n_entities = self._vocabulary.n_entities
             query, listed = find_runs(query_keys(rows, n_entities), query_keys(directed, n_entities))

@@ -29,4 +29,5 @@ def open_vectors(root: Path | str = ".", by: Space = "embedding") -> EntityVecto
 def _folders(root: Path | str) -> Folders:
     root = Path(root).absolute()
     read_params(root)  # It refuses a folder that is not a workspace.
-    return folders(root)
+    own: Folders = folders(root)
+    return own

@@ -17,6 +17,7 @@ from kgmill.models.dram.operators import Operators
 from kgmill.models.dram.propagation import SMOOTHING, Floats
 from kgmill.models.dram.settings import MOST_ATOMS
 from kgmill.models.rules.counting import RuleCounter
+from kgmill.models.rules.wording import rule_text
 from kgmill.runtime.progress import track
 
 Body = tuple[int, ...]
@@ -54,7 +55,7 @@ def rules_table(model: Dram, vocabulary: Vocabulary, per_relation: int) -> pa.Ta
             counts = counter.count(head, body, EDGES_PER_RULE)
             if counts.support:
                 yield {
-                    "rule": _rule_text(head, body, vocabulary.relation_names),
+                    "rule": rule_text(head, body, vocabulary.relation_names),
                     "head": ids[head],
                     "body": [ids[relation % n_relations] for relation in body],
                     "inverted": [relation >= n_relations for relation in body],
@@ -122,13 +123,3 @@ def _paths(query: int, a: Floats, b: Floats, overlaps: Floats) -> Iterator[tuple
             products /= products.sum() + SMOOTHING
             best = zip(*np.divmod(np.argsort(-products, axis=None)[:BEAM], n_operators), strict=True)
             memories.append([((*bodies[row], int(operator)), float(products[row, operator])) for row, operator in best])
-
-
-def _rule_text(head: int, body: Body, names: list[str]) -> str:
-    """Write a rule such as `uncle(X, Y) ← brother(X, A) ∧ father(A, Y)`, where r(X, Y) is the triple X, r, Y."""
-    variables = ["X", *"ABCD"[: len(body) - 1], "Y"]
-    atoms = []
-    for relation, start, end in zip(body, variables, variables[1:], strict=False):
-        first, second = (end, start) if relation >= len(names) else (start, end)
-        atoms.append(f"{names[relation % len(names)]}({first}, {second})")
-    return f"{names[head]}(X, Y) ← {' ∧ '.join(atoms)}"

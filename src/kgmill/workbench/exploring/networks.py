@@ -127,7 +127,8 @@ def networks_page(request: Request, view: Workspace) -> HTMLResponse:
 
 
 def _settings(view: WorkspaceView) -> InferSettings:
-    return view.cached("infer settings", [paths.PARAMS], lambda: load(InferSettings, view.root))
+    settings: InferSettings = view.cached("infer settings", [paths.PARAMS], lambda: load(InferSettings, view.root))
+    return settings
 
 
 def _loaded(view: WorkspaceView) -> _Loaded:

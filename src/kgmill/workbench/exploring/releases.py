@@ -17,10 +17,9 @@ from starlette.background import BackgroundTask
 from kgmill.io.tables import text_lines
 from kgmill.release.formats import FORMATS
 from kgmill.release.history import ReleaseRecord
-from kgmill.release.store import HISTORY, MANIFEST, TRIPLES
+from kgmill.release.store import HISTORY, MANIFEST, TRIPLES, ReleaseStore
 from kgmill.serving.application import MenuItem, page
 from kgmill.tasks import paths
-from kgmill.tasks.release import release_store
 from kgmill.web.charts import accuracy_chart, size_chart
 from kgmill.workbench.view import Workspace, WorkspaceView
 
@@ -77,7 +76,7 @@ class Export(BaseModel):
 
 def release_folder(view: WorkspaceView, number: str) -> Path:
     """Return a release's folder, or raise an error that says why there is none."""
-    return release_store(view.root).find(number)
+    return _store(view).find(number)
 
 
 @router.get("/api/releases")
@@ -166,12 +165,16 @@ def diff_page(request: Request, view: Workspace, asked: Annotated[Pair, Query()]
     return page(request, "diff.html", asked=asked, changes=changes, at_hand=_at_hand(view), page_size=CHANGES_SHOWN)
 
 
+def _store(view: WorkspaceView) -> ReleaseStore:
+    return ReleaseStore(view.root / paths.RELEASES, view.root / paths.AUDITS)
+
+
 def _records(view: WorkspaceView) -> list[ReleaseRecord]:
-    return view.cached("release records", [paths.AUDITS / HISTORY], lambda: release_store(view.root).history.records)
+    return view.cached("release records", [paths.AUDITS / HISTORY], lambda: _store(view).history.records)
 
 
 def _at_hand(view: WorkspaceView) -> list[str]:
-    return [folder.name for folder in release_store(view.root).releases()]
+    return [folder.name for folder in _store(view).releases()]
 
 
 def _difference(view: WorkspaceView, asked: Pair) -> "Difference":

@@ -34,7 +34,7 @@ class Form(BaseModel):
 def explore(request: Request, view: Workspace, form: Annotated[Form, Query()]) -> HTMLResponse:
     """Show the two forms, and the results of the one that was sent. A mistake is told beside the fields."""
     graph = view.graph()
-    results: dict[str, Any] = {"matches": None, "answers": None, "score": None, "problem": None}
+    results: dict[str, Any] = {"matches": None, "answers": None, "score": None, "problem": None, "choices": None}
     if form.text.strip():
         results["matches"] = asking.search(view, form.text, limit=MATCHES_SHOWN)
     elif (form.head or form.relation or form.tail) and not form.prefill:
@@ -57,6 +57,9 @@ def _answer(view: WorkspaceView, graph: GraphView, form: Form) -> dict[str, Any]
     head, relation, tail = query = [_meant(terms, text.strip()) for terms, text in typed]
     if query.count("?") > 1:
         raise UsageError("Fill in two of the three fields to get the third, or all three to get a score.")
+    for field, text in (("head", head), ("tail", tail)):
+        if text != "?" and len(named := graph.entities.named(text)) > 1:
+            return {"choices": [graph.entities.row(each) for each in named[:MATCHES_SHOWN]], "asked": field}
     if "?" not in query:
         is_known = {"relation": relation, "tail": tail} in graph.outgoing(head).select(["relation", "tail"]).to_pylist()
         return {"score": asking.score(view, head, relation, tail).score, "is_known": is_known}
