@@ -98,7 +98,8 @@ class NamesMember(Member):
         return {**columns, "other_names_confidence": others.clip(min=0)}
 
     def heuristic_score(self, found: FeatureMatrix) -> Floats:
-        return found["answer_name_confidence"] * found["start_expected_missing"].clip(max=1)
+        scores: Floats = found["answer_name_confidence"] * found["start_expected_missing"].clip(max=1)
+        return scores
 
     def _both_ways(self, view: RelationView) -> list[Mentions]:
         return list(map(partial(self._mentions, view), (0, 1)))

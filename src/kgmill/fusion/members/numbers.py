@@ -65,8 +65,7 @@ class Neighbourhood:
         return np.where(self._have_numbers(pairs.starts), votes[which, pairs.answers] / NEIGHBOURS, np.float32("nan"))
 
     def _have_numbers(self, entities: Ints) -> NDArray[np.bool_]:
-        present: NDArray[np.bool_] = ~np.isnan(self._points[entities]).any(axis=1)
-        return present
+        return np.asarray(~np.isnan(self._points[entities]).any(axis=1))
 
 
 class Gaps(NamedTuple):
@@ -138,7 +137,8 @@ class NumbersMember(Member):
         return reasons
 
     def heuristic_score(self, found: FeatureMatrix) -> Floats:
-        return found["number_answer_share"] * found["start_expected_missing"].clip(max=1)
+        scores: Floats = found["number_answer_share"] * found["start_expected_missing"].clip(max=1)
+        return scores
 
     def _neighbourhoods(self, view: RelationView) -> list[Neighbourhood | None]:
         return [self._neighbourhood(view, relation) for relation in view.directions]

@@ -25,7 +25,7 @@ def least_lifts(atoms: AtomIndex, rules: ConstantRules, counts: list[Ints], pair
 
     `counts` says, by entity, how many of the relation's triples have it as their start, and as their answer.
     """
-    n_entities, n_starts = len(counts[0]), max(1, np.count_nonzero(counts[0]))
+    n_entities, n_starts = len(counts[0]), max(1, int(np.count_nonzero(counts[0])))
     uses = (counts[1][pairs.answers] - is_known).astype(np.float32)
     is_only_answer = is_known & (counts[0][pairs.starts] == 1)
     lifts = np.ones((len(uses), len(LIFTS)), np.float32)
