@@ -74,6 +74,7 @@ STAGE = Stage(
     run,
     deps=(
         paths.TRIPLES,
+        paths.ATTRIBUTES,
         *paths.VOCABULARY,
         *(paths.GRAPH / table for table in ("denied", "properties", "renamed")),
         paths.CANDIDATES,

@@ -5,6 +5,7 @@ import pytest
 from auditing import Bench, facts, is_true, read_sheet, triple_of, write_rows
 from commands import kgmill
 
+from kgmill.audit.changes.difference import NAME
 from kgmill.errors import KgmillError
 from kgmill.graph.tables import TRIPLE
 from kgmill.io.files import write_parquet
@@ -89,6 +90,30 @@ def test_a_review_neither_corrects_nor_withdraws_a_blind_label(bench):
     assert store.answers[CAPITALS[0]] == store.with_reviews.answers[CAPITALS[0]] == "correct"
 
 
+def test_a_review_stays_one_without_its_task_column_and_is_no_label_file(bench):
+    row = {name: cell for name, cell in exported(bench)[1].items() if name != "task"} | {"correct": "yes"}
+    sheet = write_rows(bench.root / "filled.csv", [row])
+    import_sheets([sheet], bench.paths)
+    assert not LabelStore(bench.paths.labels, blind=True).history
+    bench.settings["labels"] = str(sheet)
+    with pytest.raises(KgmillError, match="row 2: this is a review of the suspects"):
+        bench.audit()
+
+
+def test_a_label_files_verdict_on_a_name_withholds_nothing(bench):
+    row = dict(zip(TRIPLE, ("malta", NAME, "Gozo"), strict=True), correct="no")
+    bench.settings["labels"] = str(write_rows(bench.root / "labels.csv", [row]))
+    bench.audit()
+    assert not bench.withheld()
+
+
+def test_a_wrong_value_is_an_error_of_the_source(bench):
+    bench.set_graph(CAPITALS, attributes=[{"entity": "malta", "attribute": "area", "value": "3"}])
+    LabelStore(bench.paths.labels).add([review(("malta", "area", "3"), "wrong", "316")])
+    outcome = bench.audit()
+    assert (outcome.withheld, outcome.rejected_proposals, outcome.verified) == (1, 0, 0)
+
+
 def test_duplicates_are_judged_on_a_sheet(bench):
     [row] = exported(bench, "duplicates")
     assert row["statement"] == "Athina and Athina are one and the same thing."
@@ -120,6 +145,9 @@ def test_a_models_sheet_is_never_taken_for_a_persons(tmp_path):
     assert "was left out" in kgmill("labels", "import", cwd=tmp_path).stdout
     outcome = bench.audit()
     assert (outcome.verdict, outcome.labels_used) == ("needs_labels", 0)
+    bench.settings["labels"] = str(tmp_path / sheet)
+    with pytest.raises(KgmillError, match="the verdicts of the model big-7b"):
+        bench.audit()
 
 
 def test_reviews_change_neither_the_sample_nor_the_estimate(tmp_path):

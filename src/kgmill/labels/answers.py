@@ -32,6 +32,8 @@ EDITED_ROW = (
 _SHOWN_IN_REVIEW = ("reason", "suggestion", "ids", "queue", "score", "chance", "status")
 _NEVER_AN_ANSWER = {*TRIPLE, *(f"{part}_description" for part in TRIPLE), *LABEL_STUDIO_COLUMNS, *_SHOWN_IN_REVIEW}
 """The columns that may hold a word such as "no" without anyone having typed it."""
+_NAME_A_QUEUE = ("task", "needed_for", "queue")
+"""The columns that tell a review from a blind answer. One is enough, since people delete those that they don't read."""
 
 
 class AnswerRow(NamedTuple):
@@ -159,7 +161,7 @@ def _read_row(row: SheetRow, sheet: FilledSheet, handed_out: Mapping[str, Triple
             seconds=row.seconds,
             annotation=cells.get("annotation_id", "").removesuffix(".0"),
             unchecked_sentence="" if checksum else sentence,
-            queue=queue_in(cells.get("task", "")) or queue_in(cells.get("queue", "")),
+            queue=next(filter(None, (queue_in(cells.get(name, "")) for name in _NAME_A_QUEUE)), None),
             right_value=right_value,
         )
     )

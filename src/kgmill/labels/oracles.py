@@ -10,11 +10,13 @@ from typing import Literal
 
 import pyarrow as pa
 
+from kgmill.errors import KgmillError
 from kgmill.extraction.extract import extract
 from kgmill.extraction.settings import EVERY_ROW_A_TRIPLE
 from kgmill.graph.tables import TRIPLE
 from kgmill.io.sql import database, parquet
 from kgmill.labels.answers import read_answers
+from kgmill.labels.model_verdicts import model_of_sheet
 from kgmill.labels.renaming import carry_labels_over, renamed_triples
 from kgmill.labels.repairs import replacements
 from kgmill.labels.store import Answer, LabelStore, Triple, is_fact, settle
@@ -53,8 +55,9 @@ class Oracle:
 
         A right value that someone gave approves the triple that it makes. A reference approves no triple one by one.
         """
-        stored = {triple: answer for triple, answer in self.store.with_reviews.answers.items() if is_fact(triple)}
-        return {**self.file, **dict.fromkeys(self.replacements, "correct"), **stored}
+        approved: dict[Triple, Answer] = dict.fromkeys(self.replacements, "correct")
+        answers = {**self.file, **approved, **self.store.with_reviews.answers}
+        return {triple: answer for triple, answer in answers.items() if is_fact(triple)}
 
     @property
     def replacements(self) -> dict[Triple, Triple]:
@@ -109,7 +112,10 @@ def open_oracle(
             manifest = extract([reference], graph, EVERY_ROW_A_TRIPLE, downloads=downloads)
             yield Oracle(store, "reference", manifest["sources"][0]["name"], reference=graph / "triples")
     elif label_file:
-        yield Oracle(store, "label file", label_file, read_label_file(Path(label_file).expanduser(), tasks))
+        path = Path(label_file).expanduser()
+        if model := model_of_sheet(labels, path):
+            raise KgmillError(f"{path} holds the verdicts of the model {model}, so it cannot be the audit's labels.")
+        yield Oracle(store, "label file", label_file, read_label_file(path, tasks))
     else:
         yield Oracle(store)
 
@@ -118,5 +124,10 @@ def read_label_file(path: Path, tasks: Collection[Triple] = ()) -> dict[Triple, 
     """Return the answer for each triple of a table. Several rows about one triple count as votes."""
     votes = defaultdict(list)
     for row in read_answers(path, tasks):
+        if row.queue:
+            raise KgmillError(
+                f"{path}, {row.place}: this is a review of the {row.queue}, which showed kgmill's reason, so no sample "
+                "can count it. Take such rows out of the label file, and store them with `kgmill labels import`."
+            )
         votes[row.triple].append(row.answer)
     return {triple: given[0] if len(given) == 1 else settle(given) for triple, given in votes.items()}

@@ -50,7 +50,7 @@ def task_cell(triple: Triple, sentence: str, queue: Queue | None = None) -> str:
 
 
 def queue_in(cell: str) -> Queue | None:
-    """Return the review queue that a `task` cell or a `queue` cell names, if any."""
+    """Return the review queue that a cell names, alone or after a task's key, if any."""
     return next((queue for queue in QUEUES if cell.lower().rpartition("-")[2] == queue), None)
 
 

@@ -154,11 +154,14 @@ class Curator:
         ).to_arrow_table()
 
     def withheld(self, wrong: dict[Triple, str]) -> pa.Table:
-        """Return the triples found wrong, each with its kind and its labeller."""
+        """Return the triples and the attributes' values that were found wrong, each with its kind and its labeller."""
         return query(
             self.db,
             f"""
-            with present as (select *, true as is_present from wrong semi join source using (head, relation, tail)),
+            with stated as (
+                select head, relation, tail from source union all select entity, attribute, value from attributes
+            ),
+            present as (select *, true as is_present from wrong semi join stated using (head, relation, tail)),
             past as (select *, true as was_present from wrong semi join once_in_source using (head, relation, tail))
             select head, relation, tail,
                 case when is_present then '{SOURCE_ERROR}' when was_present then '{DELETED_ERROR}'
@@ -169,6 +172,7 @@ class Curator:
             """,
             wrong=as_table(wrong, labelled_by=texts(wrong.values())),
             source=self._table("triples"),
+            attributes=self._table("attributes"),
             once_in_source=self._once_in_source(),
         ).to_arrow_table()
 
