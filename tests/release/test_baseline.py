@@ -26,4 +26,4 @@ def test_it_is_the_source_that_the_latest_release_audited(released):
 def test_a_fresh_clone_takes_the_copy_that_dvc_pulls(released):
     copy_as_graph(released, paths.RELEASED)
     shutil.rmtree(paths.RELEASES)
-    assert triples_of(last_pass() / "triples") == SOURCE[1:]
+    assert triples_of(last_pass() / "triples") == SOURCE

@@ -7,9 +7,13 @@ from exporting import released, text_rows
 from graphs import triples_of, write_graph
 from releasing import release_of
 
+from kgmill.audit.changes.difference import find_changes
 from kgmill.graph.tables import read_table
+from kgmill.io.sql import database
 from kgmill.labels.store import SAME_AS, Label, LabelStore
+from kgmill.release.baseline import write_audited_graph
 from kgmill.release.export import export
+from kgmill.release.publish import copy_as_graph
 from kgmill.release.repairs import Repairs
 
 FILES = {
@@ -61,6 +65,16 @@ def test_the_sources_own_tables_come_back_repaired(release, tmp_path):
     assert {("remove", "bonn", "3000"), ("add", "bonn", "3"), ("add", "koln", "Rhine")} <= listed
 
 
+def test_a_baseline_that_is_rebuilt_from_it_has_none_of_the_repairs(release, tmp_path):
+    copy_as_graph(release, tmp_path / "copy")
+    for folder in (release, tmp_path / "copy"):
+        write_audited_graph(folder, baseline := tmp_path / f"from {folder.name}")
+        with database() as db:
+            find_changes(db, release.parents[1] / "graph", baseline)
+            assert db.sql("from changes").fetchall() == []
+        assert ("cologne",) in rows(baseline / "entities", "id")
+
+
 def test_the_labels_ask_only_for_the_repairs_that_the_source_lacks(release, tmp_path):
     def verdict(triple, answer, right_value=None):
         return Label(
@@ -70,6 +84,13 @@ def test_the_labels_ask_only_for_the_repairs_that_the_source_lacks(release, tmp_
     LabelStore(tmp_path).add([verdict(("koln", SAME_AS, "cologne"), "correct"), verdict(WRONG_SIZE, "wrong", "3")])
     assert Repairs.of(tmp_path, release.parents[1] / "graph") == REPAIRS
     assert Repairs.of(tmp_path, release) == Repairs()
+
+
+def test_what_was_rejected_of_a_duplicate_is_not_added_to_the_kept_entity(tmp_path):
+    source = [("a", "r", "x"), ("b", "r", "y")]
+    graph = write_graph(tmp_path / "graph", source)
+    release = release_of(graph, tmp_path, [("a", "r", "y", "predicted")], source[1:], Repairs({"b": "a"}))
+    assert triples_of(release / "triples.parquet") == source[:1]
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -85,7 +106,8 @@ def test_merging_agrees_with_brute_force(tmp_path, seed):
 
     standing = {*source, *additions} - {*withheld}
     moved = {renamed(t) for t in standing if renamed(t) != t and (renamed(t)[0] != renamed(t)[2] or t[0] == t[2])}
-    expected = {t for t in standing if renamed(t) == t} | (moved - set(map(renamed, withheld)))
+    unmoved = {t for t in standing if renamed(t) == t}
+    expected = (unmoved & {*source}) | ((unmoved | moved) - set(map(renamed, withheld)))
     graph = write_graph(tmp_path / "graph", source)
     release = release_of(graph, tmp_path, [(*t, "predicted") for t in additions], withheld, Repairs(kept))
     assert triples_of(release / "triples.parquet") == sorted(expected)

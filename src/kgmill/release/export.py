@@ -18,7 +18,7 @@ from kgmill.io.outputs import check_replaceable, user_output
 from kgmill.io.sql import Connection, database
 from kgmill.release import identifiers
 from kgmill.release.contents import REMOVED_PROPERTIES
-from kgmill.release.exporters.base import ExportJob, OutputFile, edge_files
+from kgmill.release.exporters.base import EMPTY_UNLESS_STORED, ExportJob, OutputFile, edge_files
 from kgmill.release.formats import FALLBACK, FORMATS
 from kgmill.release.store import LATEST, MERGED_ENTITIES, REMOVED, TRIPLES, VALUE_EDITS, WITHHELD, manifest_of
 
@@ -32,11 +32,6 @@ _CHANGED = """
     create view removed as
     select *, 'judged wrong' as why from left_out semi join withheld using (head, relation, tail)
     union all select *, 'moved from a duplicate' from left_out anti join withheld using (head, relation, tail);
-"""
-_EMPTY_UNLESS_STORED = """
-    create view if not exists removed_properties as from properties limit 0;
-    create view if not exists merged_entities as select *, id as kept from entities limit 0;
-    create view if not exists value_edits as select *, value as new_value, entity as new_entity from attributes limit 0;
 """
 
 
@@ -142,7 +137,7 @@ def _open_release(release: Path, additions: bool) -> Iterator[Connection]:
     with database(f"{megabytes}MB", **tables) as connection:
         for name in SCHEMAS.keys() - tables.keys():
             connection.from_arrow(SCHEMAS[name].empty_table()).create(name)
-        connection.execute(_EMPTY_UNLESS_STORED)
+        connection.execute(EMPTY_UNLESS_STORED)
         connection.execute(_CHANGED)
         connection.execute(f"create view chosen as from {'added' if additions else 'triples'}; {ONE_LINE}")
         yield connection

@@ -18,11 +18,15 @@ from kgmill.release.repairs import Repairs
 from kgmill.release.settings import ACCEPT_DRIFT_ADVICE, ReleaseSettings
 from kgmill.release.store import (
     AUDIT,
+    MERGED_ENTITIES,
     REJECTIONS,
     REJECTIONS_FORMAT,
+    REMOVED,
+    REPAIRS_OF_COPY,
     REPORT,
     TEXT_TABLES,
     TRIPLES,
+    VALUE_EDITS,
     ReleaseStore,
     damage,
     file_hashes,
@@ -116,6 +120,11 @@ def copy_as_graph(release: Path, out: Path) -> None:
         shutil.copytree(release / name, out / name, copy_function=shutil.copyfile)
     (out / "triples").mkdir()
     shutil.copyfile(release / TRIPLES, out / "triples" / "0.parquet")
+    # With these, a clone that has only this copy can tell what the release changed from what the source has.
+    (out / REPAIRS_OF_COPY / AUDIT).mkdir(parents=True)
+    for name in (REMOVED, MERGED_ENTITIES, VALUE_EDITS):
+        if (release / name).exists():
+            shutil.copyfile(release / name, out / REPAIRS_OF_COPY / name)
 
 
 def _latest_with(store: ReleaseStore, key: str, value: object) -> ReleaseRecord | None:

@@ -38,8 +38,12 @@ _VIEWS = f"""
         if(bool_or(origin = 'source'), 'It was moved from a duplicate.', max(reason)) as reason
     from allowed group by all;
 
+    -- What is wrong or denied under a duplicate's id is not added under the kept one either.
+    create table ruled_out as from rekeyed('forbidden') anti join source using (head, relation, tail);
+
     create view released as
-    from settled anti join moved using (head, relation, tail) where not moves(head, tail)
+    from settled anti join moved using (head, relation, tail) anti join ruled_out using (head, relation, tail)
+    where not moves(head, tail)
     union all by name from moved;
 
     create view removed as

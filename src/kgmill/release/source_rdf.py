@@ -8,16 +8,13 @@ from pathlib import Path
 from kgmill.graph.tables import GRAPH_MANIFEST, MANIFEST, SCHEMAS
 from kgmill.io.sql import database
 from kgmill.release.exporters import rdf
-from kgmill.release.exporters.base import ExportJob
+from kgmill.release.exporters.base import EMPTY_UNLESS_STORED, ExportJob
 
 UNCHANGED = """
     create view triples as select *, 'source' as origin from stored_triples;
     create view chosen as from triples;
     create view added as from triples limit 0;
     create view removed as from triples limit 0;
-    create view removed_properties as from properties limit 0;
-    create table merged_entities (id varchar, kept varchar);
-    create table value_edits (entity varchar, attribute varchar, value varchar, new_value varchar);
 """
 
 
@@ -33,7 +30,7 @@ def as_ntriples(graph: Path) -> Iterator[tuple[Path, dict[str, str]]]:
             for name in SCHEMAS:
                 if names[name] not in tables:
                     db.from_arrow(SCHEMAS[name].empty_table()).create(name)
-            db.execute(UNCHANGED)
+            db.execute(UNCHANGED + EMPTY_UNLESS_STORED)
             rdf.whole(ExportJob(db, "ntriples", manifest, out))[0].write(out)
             ids = dict(
                 db.sql("select term, id from node_terms union all select term, id from predicate_terms").fetchall()

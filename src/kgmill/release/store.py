@@ -34,6 +34,8 @@ VALUE_EDITS = f"{AUDIT}/value_edits.parquet"
 """The attributes that were changed, with a `new_entity` and a `new_value` or none. It exists if there is any."""
 REJECTIONS = f"{AUDIT}/rejections.json"
 """The verdicts behind the withheld triples."""
+REPAIRS_OF_COPY = ".repairs"
+"""The folder in which a release's copy as a graph folder keeps REMOVED, MERGED_ENTITIES and VALUE_EDITS."""
 
 LATEST = "latest"
 HISTORY = "releases"

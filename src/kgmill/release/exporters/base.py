@@ -19,6 +19,12 @@ import pyarrow as pa
 from kgmill.io.sql import Connection
 
 ROWS_AT_ONCE = 50_000
+EMPTY_UNLESS_STORED = """
+    create view if not exists removed_properties as from properties limit 0;
+    create view if not exists merged_entities as select *, id as kept from entities limit 0;
+    create view if not exists value_edits as select *, value as new_value, entity as new_entity from attributes limit 0;
+"""
+"""The views of an `ExportJob` that a graph with no properties or no repairs has no file for."""
 _ROLES_WITHOUT_EDGES = (
     "nodes",
     "entities",
