@@ -24,7 +24,7 @@ from kgmill.audit.statistics.slices import MOST_LABELS, decide_slice
 from kgmill.audit.verify import replay
 from kgmill.graph.tables import GRAPH_MANIFEST, MANIFEST, SCHEMAS
 from kgmill.io.sql import database
-from kgmill.labels.store import LabelStore
+from kgmill.labels.store import SAME_AS, LabelStore
 
 CAPITALS = [(f"country{n}", "capital", f"city{n}") for n in range(40)]
 SCRAMBLED = [(f"country{n}", "capital", f"city{(n + 1) % 40}") for n in range(40)]
@@ -288,6 +288,20 @@ def test_ids_that_an_earlier_kgmill_spelt_differently_are_no_change(owner):
     today = [(tail, "capital of", head) for head, _, tail in CAPITALS] + HOMES + JOBS
     outcome = owner.gate(today, renamed=[{"old": "capital", "new": "capital of", "turned": True}])
     assert (outcome.verdict, outcome.unchecked) == ("pass", 0)
+
+
+def test_a_source_that_takes_over_confirmed_merges_has_not_changed(owner):
+    kept = {f"person{n}": f"person{n + 320}" for n in range(150)}
+    tonight = sorted({(kept.get(head, head), relation, tail) for head, relation, tail in WORLD})
+    pairs = [(other, SAME_AS, duplicate) for duplicate, other in kept.items()]
+    with database() as db:
+        find_changes(db, write_graph(owner.root / "tonight", tonight), owner.paths.graph)
+        assert len(db.table("changes")) == 450
+    owner.label(pairs)
+    outcome = owner.gate(tonight)
+    assert (outcome.verdict, outcome.unchecked) == ("pass", 0)
+    # Only the facts that moved are excused.
+    assert names(owner.gate([each for each in tonight if each[1] != "job"])) == ["removed in relation job"]
 
 
 def test_kgmill_audit_gates_a_change_even_in_a_folder_that_has_no_baseline_yet(tmp_path):

@@ -26,7 +26,7 @@ from kgmill.audit.changes.slices import choose_slices
 from kgmill.audit.findings import change_work
 from kgmill.audit.handout import hand_out
 from kgmill.audit.history.additions import APPROVED
-from kgmill.audit.history.ledger import Check, Ledger, Lesson, Listing, Opening, locked
+from kgmill.audit.history.ledger import Body, Check, Event, Ledger, Lesson, Listing, Opening, locked
 from kgmill.audit.paths import AuditPaths
 from kgmill.audit.sampling.ordering import as_table
 from kgmill.audit.sampling.relations import query
@@ -36,7 +36,8 @@ from kgmill.graph.tables import TRIPLE
 from kgmill.io.files import write_parquet
 from kgmill.io.hashing import files_in
 from kgmill.io.sql import Connection, database
-from kgmill.labels.store import is_fact
+from kgmill.labels.repairs import judged_pairs, merges
+from kgmill.labels.store import LabelStore, is_fact
 from kgmill.runtime.progress import warn
 
 MEMORY = "2500MB"
@@ -70,7 +71,7 @@ def gate_changes(
     if breaches is None:
         breaches = _breaches_of_learnt_constraints(paths.graph, baseline.graph)
     with database(MEMORY) as db:
-        find_changes(db, paths.graph, baseline.graph, settings.changes.ignore)
+        find_changes(db, paths.graph, baseline.graph, settings.changes.ignore, _confirmed_merges(paths.labels))
         if breaches:
             mark_breaches(db, breaches)
         history = SliceHistory(db, Ledger(paths.audits), baseline.id)
@@ -107,6 +108,11 @@ def move_baseline(paths: AuditPaths, changes: Path, beside: Iterable[Path] = ())
                 write_unchecked(db, changes / CHANGES, folder / UNCHECKED)
 
     replace_baseline(paths.baseline, write)
+
+
+def _confirmed_merges(labels: Path) -> dict[str, str]:
+    store = LabelStore(labels)
+    return merges(store, {entity for pair in judged_pairs(store) for entity in pair})
 
 
 def _breaches_of_learnt_constraints(graph: Path, last_pass: Path) -> pa.Table | None:
@@ -174,12 +180,12 @@ def _note_adopted(db: Connection, ledger: Ledger, samples: ChangeSamples) -> Non
     kgmill's own proposals are left out. They are given up only to a graph that passes, since a change may be undone.
     """
     listings = [event for kind in ("adopted", *APPROVED.values()) for event in ledger.listings(kind)]
-    known = [event.table(TRIPLE) for event in (*listings, *ledger.of(Lesson), *ledger.of(Opening))]
+    events: list[Event[Body]] = [*listings, *ledger.of(Lesson), *ledger.of(Opening)]
     fresh = query(
         db,
         "from sampled anti join known using (head, relation, tail) order by all",
         sampled=as_table({triple for sample in samples.samples for triple in sample.order if is_fact(triple)}),
-        known=pa.concat_tables([as_table([]), *known]),
+        known=pa.concat_tables([as_table([]), *(event.table(TRIPLE) for event in events)]),
     ).to_arrow_table()
     if len(fresh):
         ledger.note(Listing(kind="adopted"), fresh)

@@ -5,13 +5,14 @@ paired with one that went if it links the same two things (it has *moved*) or ha
 *replaced* the other). The rest were *added* or *removed*.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 import pyarrow as pa
 
 from kgmill.audit.change_outcome import CHANGE_COLUMNS
 from kgmill.audit.changes.baseline import COMPARED, UNCHECKED
+from kgmill.audit.sampling.ordering import texts
 from kgmill.graph.tables import RENAMED, TRIPLE, read_table
 from kgmill.io.files import replacing
 from kgmill.io.sql import Connection, parquet
@@ -22,7 +23,10 @@ NAME = f"{OWN_RELATIONS}name"
 
 _RESPELT = """
     create table respelt as
-    from renamed where old not in (select id from today_entities union all select id from today_relations);
+    with known as (
+        select old, new, turned from renamed union all select old, new, false from merged anti join renamed using (old)
+    )
+    from known where old not in (select id from today_entities union all select id from today_relations);
 
     create or replace view passed_triples as
     select if(r.turned, coalesce(t.new, tail), coalesce(h.new, head)) as head, coalesce(r.new, relation) as relation,
@@ -34,7 +38,7 @@ _RESPELT = """
     select coalesce(e.new, entity) as entity, coalesce(a.new, attribute) as attribute, value
     from stored_attributes left join respelt e on e.old = entity left join respelt a on a.old = attribute;
 """
-"""The first release of kgmill spelt some ids differently, and that is no change in the source."""
+"""An id that the first release of kgmill spelt differently is no change. Nor is a merge that people have confirmed."""
 
 _DIFFERENCE = f"""
     create table new_names as
@@ -48,8 +52,8 @@ _DIFFERENCE = f"""
     create table since_the_pass as
     select head, relation, tail, false as literal, true as came, sources
     from today_triples anti join passed_triples using (head, relation, tail)
-    union all select head, relation, tail, false, false, sources
-    from passed_triples anti join today_triples using (head, relation, tail)
+    union all select head, relation, tail, false, false, min(sources)
+    from passed_triples anti join today_triples using (head, relation, tail) group by head, relation, tail
     union all select distinct *, true, true, null from today_values anti join passed_values using (head, relation, tail)
     union all select distinct *, true, false, null
     from passed_values anti join today_values using (head, relation, tail)
@@ -126,13 +130,20 @@ _NOTHING_UNCHECKED = """
 """
 
 
-def find_changes(db: Connection, graph: Path, baseline: Path, ignored: Collection[str] = ()) -> None:
-    """Create the table `changes`, and a view of each compared table, such as `today_triples` and `passed_triples`."""
+def find_changes(
+    db: Connection, graph: Path, baseline: Path, ignored: Collection[str] = (), merges: Mapping[str, str] | None = None
+) -> None:
+    """Create the table `changes`, and a view of each compared table, such as `today_triples` and `passed_triples`.
+
+    `merges` gives each confirmed duplicate's kept entity, to which its facts may have moved.
+    """
     for table in COMPARED:
         parquet(db, graph / table).create_view(f"today_{table}")
         parquet(db, baseline / table).create_view(f"passed_{table}")
-    if len(renamed := read_table(graph / RENAMED)):
+    renamed, merges = read_table(graph / RENAMED), merges or {}
+    if len(renamed) or merges:
         db.register("renamed", renamed)
+        db.register("merged", pa.table({"old": texts(merges), "new": texts(merges.values())}))
         for table in ("triples", "attributes"):
             parquet(db, baseline / table).create_view(f"stored_{table}")
         db.execute(_RESPELT)
