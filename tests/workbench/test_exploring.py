@@ -148,6 +148,6 @@ def test_a_person_clicks_through_the_pages(browser, released, width):
         with page.expect_download() as download:
             page.click("#download button")
         assert download.value.suggested_filename == "0002.tsv"
-        page.click("text=Changes")
+        page.click("td a:text-is('Changes')")
         visitor.sees("#triples", "Removed 1")
         assert visitor.fits and not visitor.errors

@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from kgmill.cli import Commands, add_command
+from kgmill.runtime.startup import share_one_heap
 
 
 def register(commands: Commands) -> None:
@@ -53,6 +54,7 @@ def _serve(arguments: Namespace, for_labels: bool, estimate: bool) -> None:
             return
         server = LabellingServer(queue, arguments.port, arguments.annotator, folder, arguments.new_token)
     else:
+        share_one_heap()
         app = workbench(folder, arguments.annotator)
         if for_labels and (queue := app.state.annotation_queue(estimate)).finished:
             print(queue.closing_message())

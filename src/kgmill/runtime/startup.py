@@ -9,6 +9,8 @@ from dataclasses import dataclass
 
 ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
 """Python's own threshold is 700 to 2,000, depending on its version."""
+M_ARENA_MAX = -8
+"""The number of an option of `mallopt`, from malloc.h."""
 
 
 def collect_garbage_seldom() -> None:
@@ -53,3 +55,15 @@ def trees_without_pandas() -> None:
     """Import LightGBM without the slow imports of pandas and scikit-learn. kgmill gives it only arrays."""
     with _hidden("pandas", "sklearn"):
         import lightgbm  # noqa: F401
+
+
+def share_one_heap() -> None:
+    """Let any thread reuse the memory that another has freed. Call it before threads start.
+
+    glibc gives threads heaps of their own. A cache that a server's threads fill in turn would take its room in each.
+    """
+    if sys.platform == "linux":
+        import ctypes
+
+        if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):  # Other C libraries lack it.
+            mallopt(M_ARENA_MAX, 1)
