@@ -116,7 +116,15 @@ def test_its_labels_open_round_and_releases_carry_on(old):
 
     kgmill("run", cwd=root)
     assert set(triples_of(root / "releases/latest/triples.parquet")) == released
-    assert [triple_of(row) for row in next_sheet(root)] == wanted
+    # The open round asks for what it did. Only the implied facts, which have a round of their own, add to the sheet.
+    asked = {triple_of(row): row["needed_for"] for row in next_sheet(root)}
+    assert asked.keys() >= set(wanted)
+    assert {asked[triple] for triple in asked.keys() - set(wanted)} <= {"implied facts"}
+    # The graph is compared with its latest release, whose additions and withheld triple are no changes to the source.
+    changes = json.loads((root / ".kgmill/changes/outcome.json").read_text())
+    assert changes["baseline"] and changes["verdict"] == "pass"
+    assert not len(read_table(root / ".kgmill/changes/changes.parquet"))
+    assert {"chance", "support"} <= set(read_table(root / "data/candidates.parquet").column_names)
 
     answer(root, next_sheet(root))
     kgmill("run", cwd=root)
