@@ -29,6 +29,41 @@ stages:
       - validate
     outs:
       - data/validated.json
+  logic:
+    cmd: python -P -m kgmill.tasks logic
+    deps:
+      - .kgmill/fingerprints/logic
+      - data/graph
+      - data/validated.json
+    params:
+      - logic
+      - constraints
+      - complete
+    outs:
+      - data/traits.parquet
+      - data/implied.parquet
+  constraints:
+    cmd: python -P -m kgmill.tasks constraints
+    deps:
+      - .kgmill/fingerprints/constraints
+      - data/graph
+      - data/traits.parquet
+    params:
+      - constraints
+    outs:
+      - data/constraints.parquet
+      - data/breaches.parquet
+  changes:
+    cmd: python -P -m kgmill.tasks changes
+    always_changed: true
+    deps:
+      - .kgmill/fingerprints/changes
+      - data/graph
+      - data/validated.json
+      - data/constraints.parquet
+      - data/breaches.parquet
+    outs:
+      - data/changes-passed.json
   split:
     cmd: python -P -m kgmill.tasks split
     deps:
@@ -36,6 +71,7 @@ stages:
       - data/graph/triples
       - data/graph/classification
       - data/validated.json
+      - data/changes-passed.json
     params:
       - split
     outs:
@@ -49,10 +85,22 @@ stages:
       - data/graph/entities
       - data/graph/relations
       - data/validated.json
+      - data/changes-passed.json
     params:
       - encode
     outs:
       - models/encode
+  duplicates:
+    cmd: python -P -m kgmill.tasks duplicates
+    deps:
+      - .kgmill/fingerprints/duplicates
+      - data/graph/triples
+      - data/graph/entities
+      - data/graph/relations
+      - data/graph/attributes
+      - data/validated.json
+    outs:
+      - data/duplicates.parquet
   embed:
     cmd: python -P -m kgmill.tasks embed
     deps:
@@ -91,6 +139,7 @@ stages:
       - data/graph/attributes
       - data/negatives/train
       - data/negatives/valid
+      - data/negatives/pairs
     params:
       - pkgc
     outs:
@@ -137,12 +186,16 @@ stages:
       - models/pkgc
       - models/dram
       - data/graph/triples
+      - data/graph/schema
+      - data/graph/denied
+      - data/graph/disputed
       - data/split/train.parquet
       - data/split/valid.parquet
     params:
       - complete
       - fuse
       - embed
+      - logic
     outs:
       - models/complete
   evaluate:
@@ -162,11 +215,14 @@ stages:
       - data/split/valid.parquet
       - data/split/test.parquet
       - data/graph/triples
-      - data/graph/classification
+      - data/graph/schema
       - data/graph/denied
+      - data/graph/disputed
+      - data/graph/classification
     params:
       - evaluate
       - complete
+      - logic
     outs:
       - data/top_answers.parquet
       - metrics/plots/calibration.json
@@ -174,18 +230,10 @@ stages:
     metrics:
       - metrics/evaluate.json
       - metrics/relations.json
-  complete:
-    cmd: python -P -m kgmill.tasks complete
+  doubt:
+    cmd: python -P -m kgmill.tasks doubt
     deps:
-      - .kgmill/fingerprints/complete
-      - models/complete
-      - data/graph/denied
-    outs:
-      - data/candidates.parquet
-  suspects:
-    cmd: python -P -m kgmill.tasks suspects
-    deps:
-      - .kgmill/fingerprints/suspects
+      - .kgmill/fingerprints/doubt
       - data/graph/entities
       - data/graph/relations
       - data/graph/attributes
@@ -194,10 +242,38 @@ stages:
       - models/pkgc
       - models/dram
       - models/complete
+      - data/graph/denied
+      - data/traits.parquet
+      - data/breaches.parquet
     params:
       - fuse
     outs:
+      - models/doubt
+  complete:
+    cmd: python -P -m kgmill.tasks complete
+    deps:
+      - .kgmill/fingerprints/complete
+      - models/complete
+      - models/doubt/triples.parquet
+      - data/duplicates.parquet
+      - data/graph
+    params:
+      - constraints
+      - llm
+    outs:
+      - data/candidates.parquet
+      - data/queues/candidates.parquet
+  suspects:
+    cmd: python -P -m kgmill.tasks suspects
+    deps:
+      - .kgmill/fingerprints/suspects
+      - models/doubt
+      - data/graph
+    params:
+      - llm
+    outs:
       - data/suspects.parquet
+      - data/queues/suspects.parquet
   label_free:
     cmd: python -P -m kgmill.tasks label_free
     deps:
@@ -216,13 +292,16 @@ stages:
     deps:
       - .kgmill/fingerprints/audit
       - data/graph/triples
+      - data/graph/attributes
       - data/graph/entities
       - data/graph/relations
       - data/graph/denied
       - data/graph/properties
       - data/graph/renamed
       - data/candidates.parquet
-      - data/suspects.parquet
+      - data/queues/candidates.parquet
+      - data/implied.parquet
+      - models/doubt/triples.parquet
       - data/top_answers.parquet
       - labels
       - audits
@@ -237,24 +316,32 @@ stages:
       - data/graph/entities
       - data/graph/relations
       - data/validated.json
+      - data/constraints.parquet
       - data/split/manifest.json
       - data/audit
       - data/candidates.parquet
+      - data/implied.parquet
       - data/suspects.parquet
+      - data/breaches.parquet
+      - data/duplicates.parquet
       - models/dram
       - metrics/evaluate.json
+      - metrics/relations.json
       - metrics/plots/discovery.json
       - metrics/label_free.json
     outs:
       - data/report-details.html
+      - reports/lists
   release:
     cmd: python -P -m kgmill.tasks release
     always_changed: true
     deps:
       - .kgmill/fingerprints/release
       - data/graph
+      - data/changes-passed.json
       - data/audit
       - data/report-details.html
+      - reports/lists
       - models/encode
       - models/embed
       - models/pkgc

@@ -93,6 +93,32 @@ validate:
   # Your own checks, each with name, summary (SQL), expect, kwargs, and optionally rows (SQL) and severity.
   checks: []
 
+# The traits of each relation, and the facts that they imply.
+logic:
+  # Whether traits are also learnt from the triples. If false, only the schema and `relations` give them.
+  learn: true
+  # Your word on a relation, by id or name, such as {spouse: {symmetric: true}}. `kgmill run` lists what it found.
+  relations: {}
+
+# What must hold in the graph. A new breach of a declared constraint blocks the run.
+constraints:
+  # Your own constraints, beside those of the graph's schema. `kgmill constraints accept` adds learnt ones.
+  declared: []
+  # The ids of constraints to ignore. `kgmill constraints dismiss` adds to them.
+  dismissed: []
+  # Files of SHACL shapes, which count as declared constraints.
+  shapes: []
+  # Whether to learn constraints from the graph. Their breaches become suspects, and never block.
+  learn: true
+  # The least share of its cases in which a learnt constraint must hold.
+  min_strength: 0.95
+  # The relations that link an entity to its class. Null finds them by their names, such as `instance of`.
+  typing: null
+  # Whether an entity with no known class breaches a declared domain or range.
+  require_types: false
+  # Your own checks, written as in `validate`. They can read the tables `constraints` and `breaches`.
+  checks: []
+
 # Training, validation and test triples. A source's own split is kept.
 split:
   # With a triple's hash, decides its part. A growing graph keeps its split while this stays.
@@ -108,8 +134,12 @@ split:
 encode:
   # False leaves every entity without a text vector.
   enabled: true
-  # A Hugging Face encoder's name, NAME@REVISION, or folder.
-  encoder: sentence-transformers/all-MiniLM-L6-v2
+  # A Hugging Face encoder's name, NAME@REVISION, or folder. Null is a small one for the text's language.
+  encoder: null
+  # How the tokens' states become one vector. Null follows the encoder's own files, or else is `mean`.
+  pooling: null
+  # What is put before each text, such as "query: ". Null follows the encoder's own files.
+  prefix: null
   # Longer text is cut.
   max_tokens: 64
 
@@ -153,28 +183,31 @@ negatives:
 pkgc:
   # False skips the model.
   enabled: true
-  # A Hugging Face encoder's name, NAME@REVISION, or folder.
-  encoder: sentence-transformers/all-MiniLM-L6-v2
+  # A Hugging Face encoder's name, NAME@REVISION, or folder. Null is an entailment model for the text's language.
+  encoder: null
   # Keep only the first layers of a BERT or RoBERTa encoder. Null keeps them all.
   layers: null
-  # `concatenation` is the KG-BERT baseline: three labels, with no template, soft tokens or support.
-  prompt: template
+  # The share of the layers, from the first, that training leaves as they are. Null is 0.5 for `entailment`, or 0.
+  frozen_share: null
+  # `entailment` asks an entailment model whether an entity's text implies the triple. `template` is the paper's
+  # prompt. `concatenation` is the KG-BERT baseline. Null is `entailment` if the encoder can, and else `template`.
+  prompt: null
   # Templates by relation id, such as {P108: "[X] works for [Y] ."}. They override the source's and the derived.
   templates: {}
-  # Learned tokens in each of a relation's six positions.
+  # Learned tokens in each of a relation's six positions, in the `template` prompt.
   soft_tokens: 1
   # What a prompt says about each entity before the triple.
   support: definition
   # The most tokens of each entity's definition or attribute.
   support_tokens: 24
-  # The most training steps. Null follows the graph's size, up to 1,500. Validation can stop training sooner.
+  # The most training steps. Null is 0 for `entailment`, and otherwise follows the graph's size, up to 1,500.
   steps: null
   # Validation checks in a row without a gain, after which training stops.
   patience: 2
   # Triples per step, true and false, over all processes.
   batch_size: 32
-  # The encoder's highest step size. A larger encoder needs a much smaller one.
-  learning_rate: 0.0002
+  # The encoder's highest step size. Null is 3e-5 for `entailment`, or 2e-4. A large encoder needs far less.
+  learning_rate: null
   # The highest step size of the soft tokens and the output layer.
   prompt_learning_rate: 0.002
   # Use the encoder's dropout. It pays only when training passes over the same triples many times.
@@ -190,8 +223,8 @@ dram:
   enabled: true
   # Read the relations' labels with the encoder. False is the paper's first ablation, and needs no download.
   language_model: true
-  # A Hugging Face encoder's name, NAME@REVISION, or folder.
-  encoder: sentence-transformers/all-MiniLM-L6-v2
+  # A Hugging Face encoder's name, NAME@REVISION, or folder. Null is a small one for the text's language.
+  encoder: null
   # Pass the encoder's states through an MLP. False is the paper's second ablation.
   mlp: true
   # The most atoms in a rule's body.
@@ -221,10 +254,17 @@ fuse:
   rules: true
   # Use entities' words, types and text vectors.
   text: true
+  # Use entities' numbers and dates.
+  numbers: true
   # Answers to a query that the embedding and the rules each propose, plus one for every two that are known.
   depth: 40
   # The best answers to a query, which PKGC and DRaM then rerank.
   shortlist: 5
+
+# Each member and the fusion, measured on held-out triples.
+evaluate:
+  # The most to measure, drawn at random. Null is a billion divided by the number of entities, and at least 2,000.
+  triples: null
 
 # Discovery of missing facts, with no queries given.
 complete:
@@ -236,17 +276,34 @@ complete:
   limit: null
   # Each is hidden in turn and retrains the embedding. Null is 5; 4 above 500,000 triples; 3 above 5 million.
   folds: null
+  # Hide triples as the validation split does. This is for benchmarks that hold out whole pairs of entities.
+  imitate_split: false
   # The (entity, relation) pairs searched in each fold, per triple of the graph.
   effort: 1.0
   # The most candidates, from the top, that PKGC and DRaM rerank.
-  shortlist: 4000
+  shortlist: 6000
   # Decides the folds.
   seed: 0
 
-# Each member and the fusion, measured on held-out triples.
-evaluate:
-  # The most to measure, drawn at random. Null is a billion divided by the number of entities, and at least 2,000.
-  triples: null
+# A large language model that judges the best candidates and suspects. Changing these retrains nothing.
+llm:
+  # An OpenAI-compatible address, such as http://127.0.0.1:8080/v1. The graph's names and descriptions are sent to
+  # it, with the key in the environment variable KGMILL_LLM_KEY. Null leaves the model off.
+  url: null
+  # The model's name, as the server knows it. Its answers are kept under this name.
+  model: null
+  # The most requests that this workspace ever sends, in all its runs together, retries included.
+  budget: 2000
+  # How many of the best candidates it judges.
+  candidates: 1000
+  # How many of the most doubtful triples it judges.
+  suspects: 300
+  # The most tokens in one answer. A model that reasons before it answers needs some thousands.
+  answer_tokens: 16
+  # How many requests may be under way at once.
+  parallel: 4
+  # How many seconds to wait for one answer.
+  timeout: 300.0
 
 # An embedding's guess at the graph's accuracy. The report shows it, and the gate never reads it.
 label_free:
@@ -288,6 +345,15 @@ audit:
     new_triples: false
     # A smaller part is gated only if a list names it. New triples wait until there are this many.
     min_triples: 100
+  changes:
+    # False lets every change through to the other gates.
+    enabled: true
+    # Fewer additions or removals than this wait, and add up. Half as many replaced values are enough.
+    min_changes: 20
+    # They also wait while they are less than this share of their relation. For replaced values it is halved.
+    share: 0.1
+    # The ids of relations and attributes that are meant to change all the time. `kgmill:name` is entities' names.
+    ignore: []
   estimate:
     # The sampling design: srs, rcs, wcs, twcs or stratified. Null estimates nothing.
     design: srs
