@@ -88,18 +88,18 @@ def test_any_two_names_compare_the_same_in_either_order(first, second):
 
 
 @pytest.mark.parametrize(
-    ("score", "judged", "is_one"),
-    [(0.9, {}, True), (0.2, {}, False), (0.9, {("b", "a"): False}, False), (0.2, {("a", "b"): True}, True)],
+    ("score", "one_name", "judged", "is_one"),
+    [
+        (0.6, True, {}, True),
+        (0.6, False, {}, False),
+        (0.95, False, {}, True),
+        (0.2, True, {}, False),
+        (0.95, True, {("b", "a"): False}, False),
+        (0.2, False, {("a", "b"): True}, True),
+    ],
 )
-def test_a_fact_known_under_the_other_id_is_not_new(tmp_path, score, judged, is_one):
+def test_a_fact_known_under_the_other_id_is_not_new(tmp_path, score, one_name, judged, is_one):
     graph = write_graph(tmp_path, [("a", "r", "x"), ("y", "r", "b")])
     proposed = pa.table(list(zip(("b", "r", "x"), ("y", "r", "a"), ("b", "r", "y"), strict=True)), TRIPLE)
-    duplicates = pa.Table.from_pylist([{"first": "a", "second": "b", "score": score}], SCHEMA)
+    duplicates = pa.Table.from_pylist([{"first": "a", "second": "b", "score": score, "one_name": one_name}], SCHEMA)
     assert new_under_every_id(proposed, graph, duplicates, judged) == proposed[2 * is_one :]
-
-
-@pytest.mark.parametrize(("score", "n_new"), [(0.7, 1), (0.95, 0)])
-def test_a_source_that_states_its_facts_for_both_ids_still_gets_proposals_for_both(tmp_path, score, n_new):
-    graph = write_graph(tmp_path, [("a", "r", "x"), *((head, "r", tail) for head in "ab" for tail in "uvw")])
-    duplicates = pa.Table.from_pylist([{"first": "a", "second": "b", "score": score}], SCHEMA)
-    assert len(new_under_every_id(pa.table([["b"], ["r"], ["x"]], TRIPLE), graph, duplicates, {})) == n_new

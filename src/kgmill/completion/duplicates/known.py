@@ -10,24 +10,13 @@ from kgmill.graph.tables import TRIPLE
 from kgmill.io.sql import database
 
 LIKELY, SURE = 0.5, 0.9
-"""Until people judge a pair, it counts as one thing from the first score up, and from the second in any case."""
-HABIT = 3
-"""A source that states so many facts for both of a pair may well keep the two apart on purpose."""
+"""Until people judge a pair, it is one thing from the first score up if it has one name, and else from the second.
 
-_KNOWN = f"""
-    with paired as (select first as id from pairs union select second from pairs),
-    facts as (
-        select head as id, relation, tail as other, true as is_head from triples where head in (from paired)
-        union all select tail, relation, head, false from triples where tail in (from paired)
-    ),
-    kept_apart as (
-        select first, second from pairs join facts one on one.id = first
-        semi join facts two on (two.id, two.relation, two.other, two.is_head)
-            = (second, one.relation, one.other, one.is_head)
-        where score < {SURE} group by all having count(*) >= {HABIT}
-    ),
-    same as (from pairs anti join kept_apart using (first, second)),
-    both_ways as (select first as id, second as other from same union select second, first from same),
+A name with other words may be that of a broader or a narrower thing, as Density is beside Mass Density.
+"""
+
+_KNOWN = """
+    with both_ways as (select first as id, second as other from pairs union select second, first from pairs),
     touched as (from proposed where head in (select id from both_ways) or tail in (select id from both_ways)),
     spellings as (from both_ways union select head, head from touched union select tail, tail from touched),
     respelt as (
@@ -42,13 +31,14 @@ def new_under_every_id(
     proposed: pa.Table, graph: Path, duplicates: pa.Table, judged: Mapping[tuple[str, str], bool]
 ) -> pa.Table:
     """Return the proposed triples but those that the graph has with a likely or confirmed duplicate at an end."""
-    likely = {(row["first"], row["second"]): row["score"] for row in duplicates.to_pylist() if row["score"] >= LIKELY}
-    pairs = [(*pair, score) for pair, score in likely.items() if pair not in judged and pair[::-1] not in judged]
-    pairs += [(*pair, 1.0) for pair, is_same in judged.items() if is_same]
+    rows = duplicates.to_pylist()
+    likely = [(row["first"], row["second"]) for row in rows if row["score"] >= (LIKELY if row["one_name"] else SURE)]
+    pairs = [pair for pair in likely if pair not in judged and pair[::-1] not in judged]
+    pairs += [pair for pair, is_same in judged.items() if is_same]
     known = np.zeros(len(proposed), np.bool_)
     if pairs and len(proposed):
         with database(triples=graph / "triples") as db:
-            db.register("pairs", pa.table(list(zip(*pairs, strict=True)), ["first", "second", "score"]))
+            db.register("pairs", pa.table(list(zip(*pairs, strict=True)), ["first", "second"]))
             db.register("proposed", proposed.select(TRIPLE).append_column("position", pa.arange(0, len(proposed))))
             known[db.sql(_KNOWN).fetchnumpy()["position"]] = True
     return proposed.filter(~known)

@@ -32,6 +32,8 @@ NUMBERED = -4.0
 LONG_WORD, SECOND_SLIP, PER_MISSING_LETTER = 9, -2.0, -0.25
 """A word of this length may have two slips. By chance, a shorter one is one letter away from many others."""
 
+FEWER_WORDS, SHARED_WORDS = "one name is the other with fewer words", "their names share words"
+
 _WORD = re.compile(r"[^\W_]+(?:[+#♯♭]+(?!\w))?|[<>=%°/]")
 _NUMBER = re.compile(r".*\d.*|(?=[xvi])x{0,3}(ix|iv|v?i{0,3})[a-h]?|ii[a-z]{1,2}")
 _CODE = re.compile(r"[a-z]{1,2}[+#♯♭]*|[b-df-hj-np-tv-z]+")
@@ -44,6 +46,11 @@ class Likeness(NamedTuple):
 
     weight: float
     phrase: str
+
+    @property
+    def is_one_name(self) -> bool:
+        """Return whether the two are ways to write one name, or names of one entity."""
+        return self.phrase not in (FEWER_WORDS, SHARED_WORDS, "")
 
 
 def words_of(text: str) -> Words:
@@ -101,7 +108,7 @@ class Lexicon:
                 + NUMBERED * any(is_number(word) or word in NEGATIONS for word in other)
             )
             weight += BELONGING * _is_only_mentioned(first, second)
-            return Likeness(weight, "one name is the other with fewer words")
+            return Likeness(weight, FEWER_WORDS)
         if shared and len(own) <= len(other) and _are_initials(own, other):
             return Likeness(INITIALS + bonus, "one name has initials in the place of the other's words")
         if all(is_number(word) or _CODE.fullmatch(word) for word in own + other):
@@ -112,9 +119,7 @@ class Lexicon:
             return Likeness(ACRONYM, "one name is the other's acronym")
         is_series = any(map(is_number, own + other))
         overlap = shared / (shared + self.information(own + other)) if shared else 0
-        return Likeness(
-            UNRELATED * (1 - overlap / 3) + NUMBERED * is_series, "their names share words" if shared else ""
-        )
+        return Likeness(UNRELATED * (1 - overlap / 3) + NUMBERED * is_series, SHARED_WORDS if shared else "")
 
     def _near_words(self, first: str, second: str) -> Likeness | None:
         shorter, longer = sorted((first, second), key=len)

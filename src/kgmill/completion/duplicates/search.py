@@ -18,7 +18,15 @@ from kgmill.graph.tables import read_table
 from kgmill.graph.words import readable
 from kgmill.io.sql import Connection, database
 
-SCHEMA = pa.schema([("first", pa.string()), ("second", pa.string()), ("score", pa.float32()), ("reason", pa.string())])
+SCHEMA = pa.schema(
+    [
+        ("first", pa.string()),
+        ("second", pa.string()),
+        ("score", pa.float32()),
+        ("reason", pa.string()),
+        ("one_name", pa.bool_()),
+    ]
+)
 LEAST_SCORE, LEAST_LIKENESS = 0.05, -9.0
 MOST_NAMES, MOST_DESCRIPTION = 12, 1000
 """So many of an entity's names are compared, and so many characters of its description."""
@@ -59,7 +67,15 @@ def find_duplicates(graph: Path) -> pa.Table:
     for pair in np.argsort(-scores, kind="stable")[: np.count_nonzero(scores >= LEAST_SCORE)].tolist():
         first, second = sorted(pairs[pair].tolist(), key=lambda entity: -degrees[entity])
         reason = _reason([likenesses[pair].phrase, PHRASES.get(outcomes[pair], "")], evidence, pair, field_names)
-        rows.append({"first": ids[first], "second": ids[second], "score": scores[pair], "reason": reason})
+        rows.append(
+            {
+                "first": ids[first],
+                "second": ids[second],
+                "score": scores[pair],
+                "reason": reason,
+                "one_name": likenesses[pair].is_one_name,
+            }
+        )
     return pa.Table.from_pylist(rows, SCHEMA)
 
 
