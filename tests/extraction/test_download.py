@@ -23,7 +23,7 @@ from kgmill.io import http, streams
 from kgmill.io.download import fetch
 
 CONTENT = b"".join(b"a%d\tr\tb%d\n" % (number, random.Random(number).getrandbits(32)) for number in range(1000))
-GZIPPED = gzip.compress(CONTENT)
+GZIPPED = gzip.compress(CONTENT, mtime=0)
 LINE = CONTENT.index(b"\n") + 1
 
 
@@ -193,7 +193,7 @@ def test_waiting_is_bounded(server, tmp_path, waits, asked, failure, waited):
         ("", "UTF-8", CONTENT, CONTENT),
         (".gz", "identity", GZIPPED, GZIPPED),
         (".gz", "gzip", GZIPPED, GZIPPED),
-        (".gz", "gzip", gzip.compress(GZIPPED), GZIPPED),
+        (".gz", "gzip", gzip.compress(GZIPPED, mtime=0), GZIPPED),
         (checksum(CONTENT), "gzip", GZIPPED, CONTENT),
         (checksum(GZIPPED), "gzip", GZIPPED, GZIPPED),
     ],
