@@ -4,7 +4,7 @@ from kgmill.fusion.settings import FuseSettings
 
 from . import paths
 from .fuse import MEMBER_INPUTS, folders, member_plugins
-from .stage import Stage, load
+from .stage import Stage, load, workers
 
 
 def run() -> None:
@@ -13,7 +13,7 @@ def run() -> None:
     from kgmill.graph.tables import read_table
     from kgmill.logic.traits import read_traits
 
-    doubt(folders(), load(FuseSettings), read_table(paths.BREACHES), read_traits(paths.TRAITS), paths.DOUBT)
+    doubt(folders(), load(FuseSettings), read_table(paths.BREACHES), read_traits(paths.TRAITS), paths.DOUBT, workers())
 
 
 STAGE = Stage(

@@ -75,6 +75,7 @@ EXPORTS = Path("exports")
 STATE = Path(".kgmill")
 FINGERPRINTS = STATE / "fingerprints"
 PARTIAL = STATE / "partial"
+MEMO = STATE / "memo"
 DOWNLOADS = STATE / "downloads"
 HASHES = STATE / "hashes.json"
 CACHE_HASHES = STATE / "cache-hashes.json"

@@ -130,7 +130,7 @@ def workers() -> Workers:
     address = load(ClusterSettings).scheduler
     if address and is_url(address):
         address = str(Url.parse(address).expanded())
-    return Workers(address)
+    return Workers(address, paths.MEMO.absolute())
 
 
 def load(section: type[SectionType], root: Path = Path()) -> SectionType:

@@ -14,6 +14,7 @@ from kgmill.graph.tables import read_table
 from kgmill.graph.vocabulary import Vocabulary
 from kgmill.io.files import write_parquet
 from kgmill.models.loading import load_scorer
+from kgmill.models.pkgc import model as pkgc_model
 from kgmill.models.store import RULES, read_manifest
 from kgmill.models.text.pooling import encode_entities
 from kgmill.models.text.settings import EncodeSettings
@@ -21,6 +22,7 @@ from kgmill.models.text.vectors import TextVectors, entity_texts
 from kgmill.runtime.workers import Workers
 from kgmill.tasks import paths
 from kgmill.tasks.__main__ import run_stage
+from kgmill.tasks.stage import workers
 
 STAGES = ["encode", "embed", "negatives", "pkgc", "dram"]
 LIKES = [("a", "likes", "b"), ("b", "likes", "c"), ("c", "knows", "d"), ("d", "likes", "a")]
@@ -64,6 +66,22 @@ def test_pkgc_refuses_an_encoder_that_is_not_the_one_it_tuned(here, encoder):
     shutil.copy(f"{encoder}/model.safetensors", paths.PKGC / "encoder")
     with pytest.raises(KgmillError, match="encoder does not hold the weights that this PKGC model was trained with"):
         load_scorer(paths.PKGC).score(vocabulary.read(paths.TRAIN))
+
+
+def test_pkgc_reads_again_only_the_triples_whose_text_has_changed(here, encoder, monkeypatch):
+    read, score = [], pkgc_model.score_prompts
+    monkeypatch.setattr(pkgc_model, "score_prompts", lambda *given: read.append(len(given[1])) or score(*given))
+    triples = with_text(here, encoder).read(paths.TRAIN)
+    for name in STAGES[:4]:
+        run_stage(name)
+    first = load_scorer(paths.PKGC, workers()).score(triples)
+    assert np.array_equal(load_scorer(paths.PKGC, workers()).score(triples[::-1]), first[::-1]) and read == [4]
+
+    entities = read_table(paths.PKGC / "entities")
+    renamed = entities.set_column(1, "label", [["red", *entities["label"].to_pylist()[1:]]])
+    write_parquet(shutil.copytree(paths.PKGC, here / "renamed") / "entities/0.parquet", renamed)
+    load_scorer(here / "renamed", workers()).score(triples)
+    assert read == [4, 2]
 
 
 def test_a_graph_with_no_text_needs_no_encoder(here):
@@ -128,8 +146,8 @@ def test_a_dask_cluster_gives_the_same_vectors_and_scores(here, encoder):
         run_stage(name)
     triples = vocabulary.read(paths.TRAIN)
     with LocalCluster(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster:
-        workers = Workers(cluster.scheduler_address)
-        text = encode_entities(entity_texts(vocabulary), EncodeSettings(encoder=encoder), workers)
-        scores = load_scorer(paths.PKGC, workers).score(triples)
+        on_cluster = Workers(cluster.scheduler_address)
+        text = encode_entities(entity_texts(vocabulary), EncodeSettings(encoder=encoder), on_cluster)
+        scores = load_scorer(paths.PKGC, on_cluster).score(triples)
     assert np.array_equal(text.vectors, TextVectors.load(paths.TEXT).vectors)
     assert np.array_equal(scores, load_scorer(paths.PKGC).score(triples))

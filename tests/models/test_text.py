@@ -14,6 +14,7 @@ from kgmill.models.text.pooling import encode_entities
 from kgmill.models.text.pretrained import Encoder
 from kgmill.models.text.settings import EncodeSettings
 from kgmill.models.text.vectors import TextVectors, entity_texts, words_of_id
+from kgmill.runtime.workers import Workers
 
 
 @pytest.mark.parametrize(
@@ -89,15 +90,24 @@ def test_vectors_of_another_vocabulary_are_refused(world, tmp_path):
         TextVectors.load(tmp_path)
 
 
-def test_finished_shards_are_not_encoded_again(world, encoder, tmp_path, monkeypatch):
-    monkeypatch.setattr(pooling, "TEXTS_PER_SHARD", 30)
-    whole = encode_entities(entity_texts(world.vocabulary), EncodeSettings(encoder=encoder), checkpoints=tmp_path)
-    *finished, last = sorted(tmp_path.iterdir())
-    last.unlink()
-    files = [file.stat().st_ino for file in finished]
-    resumed = encode_entities(entity_texts(world.vocabulary), EncodeSettings(encoder=encoder), checkpoints=tmp_path)
-    assert np.array_equal(resumed.vectors, whole.vectors)
-    assert len(files) == 2 and files == [file.stat().st_ino for file in finished]
+def test_a_text_is_encoded_once_for_each_way_of_encoding_it(encoder, tmp_path, monkeypatch):
+    encoded, encode, folder = [], pooling.encode_texts, shutil.copytree(encoder, tmp_path / "encoder")
+    monkeypatch.setattr(pooling, "encode_texts", lambda *given: encoded.extend(given[-1]) or encode(*given))
+
+    def newly_encoded(texts, **settings):
+        chosen = EncodeSettings(encoder=str(folder), **settings)
+        expected = encode_entities(texts, chosen).vectors
+        encoded.clear()
+        kept = encode_entities(texts, chosen, Workers(memo=tmp_path / "memo")).vectors
+        assert kept == pytest.approx(expected, abs=0.01)
+        return list(encoded)
+
+    assert newly_encoded(["red fan", None, "blue"]) == ["red fan", "blue"]
+    assert newly_encoded(["blue", "gold fan", "red fan"]) == ["gold fan"]
+    for other in ({"pooling": "cls"}, {"prefix": "the "}, {"max_tokens": 8}):
+        assert len(newly_encoded(["red fan"], **other)) == 1
+    (folder / "config.json").write_text((folder / "config.json").read_text().replace('"gelu"', '"relu"'))
+    assert newly_encoded(["red fan"]) == ["red fan"]
 
 
 @pytest.mark.parametrize(

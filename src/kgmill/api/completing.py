@@ -135,7 +135,7 @@ def _steps(source: Graph, root: Path, settings: Settings, workers: Workers) -> d
     def suspects() -> None:
         traits = read_traits(root / paths.TRAITS)
         breaches = check_graph(graph, settings[ConstraintSettings], traits).breaches
-        doubt(members, settings[FuseSettings], breaches, traits, root / paths.DOUBT)
+        doubt(members, settings[FuseSettings], breaches, traits, root / paths.DOUBT, workers)
         doubts = read_doubts(root / paths.DOUBT)
         write_parquet(root / paths.SUSPECTS, order_suspects(doubts, suspect_queue(doubts), {}))
 

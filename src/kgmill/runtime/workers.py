@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TypeVar
 
 from kgmill.errors import KgmillError
@@ -32,6 +33,8 @@ class Workers:
 
     scheduler: str | None = None
     """A Dask scheduler's address. Without one, the work stays on this machine."""
+    memo: Path | None = None
+    """The folder in which `io.memo` keeps slow results between runs. Without one, nothing is kept."""
 
     def map(
         self, work: Callable[[Shard], Result], shards: Iterable[Shard], processes: int = 1, forkable: bool = False

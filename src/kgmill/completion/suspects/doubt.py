@@ -31,6 +31,7 @@ from kgmill.completion.suspects.values import odd_values
 from kgmill.fusion.ensemble import Ensemble
 from kgmill.fusion.extractor import FeatureExtractor
 from kgmill.fusion.folders import Folders
+from kgmill.fusion.member import Context
 from kgmill.fusion.self_links import is_stray
 from kgmill.fusion.settings import FuseSettings
 from kgmill.fusion.views import VisibleGraph
@@ -40,6 +41,7 @@ from kgmill.graph.tables import TRIPLE
 from kgmill.graph.vocabulary import Triples, Vocabulary
 from kgmill.io.files import write_parquet
 from kgmill.logic.traits import Traits
+from kgmill.runtime.workers import LOCAL, Workers
 
 USUAL_LOG_ODDS = -4.5
 """About one in a hundred triples is taken to be wrong, before anything is known of it."""
@@ -57,11 +59,16 @@ UNSUPPORTED, SELF_LINK = "unsupported", "no_self_links"
 
 
 def doubt(
-    folders: Folders, settings: FuseSettings, breaches: pa.Table, traits: Mapping[str, Traits], out: Path
+    folders: Folders,
+    settings: FuseSettings,
+    breaches: pa.Table,
+    traits: Mapping[str, Traits],
+    out: Path,
+    workers: Workers = LOCAL,
 ) -> None:
     """Write every triple of the graph and its odd values to `out`, likeliest wrong first. `discover` must have run."""
     members = files.MANIFEST_FORMAT.read(folders.discovery / files.MANIFEST)["members"]
-    ensemble = Ensemble.load(folders, [settings], saved=folders.discovery, names=members)
+    ensemble = Ensemble.load(folders, [settings], workers, saved=folders.discovery, names=members)
     vocabulary, surprises = ensemble.vocabulary, measure_surprise(ensemble, folders.discovery)
     graph = ensemble.visible_graph(surprises.triples)
     ends = [traits[name].broader_end if name in traits else None for name in vocabulary.relations["id"].to_pylist()]
@@ -75,7 +82,7 @@ def doubt(
     shortlist = _most_doubtful(log_odds, SHORTLIST if surprises.has_trees else 0)
     cut = log_odds[shortlist].min(initial=np.inf)
     conflicts = _look_again(ensemble, graph, surprises, rivals, shortlist, log_odds)
-    _read_texts(folders.models / "pkgc", graph, log_odds, conflicts)
+    _read_texts(ensemble.context, graph, log_odds, conflicts)
 
     denials = denial_breaches(graph, vocabulary.read(folders.graph / "denied"), traits)
     values = odd_values(folders.graph / "attributes")
@@ -162,12 +169,12 @@ def _members_doubts(extractor: FeatureExtractor, surprises: Surprises, rows: Int
     return conflicts
 
 
-def _read_texts(pkgc: Path, graph: VisibleGraph, log_odds: Floats, conflicts: dict[int, Conflict]) -> None:
+def _read_texts(context: Context, graph: VisibleGraph, log_odds: Floats, conflicts: dict[int, Conflict]) -> None:
     """Let the entities' text speak for or against the most doubtful triples, in place."""
     chosen = _most_doubtful(log_odds, MOST_READ)
     # An entity's text agrees with any link to the entity itself, which must not clear a stray one.
     chosen = chosen[~np.isin(chosen, [position for position, own in conflicts.items() if own.kind == SELF_LINK])]
-    weights, contradictions = read(pkgc, graph, chosen)
+    weights, contradictions = read(context.folders.models / "pkgc", context.workers, graph, chosen)
     # The reader calls many a true but unmentioned fact a contradiction, so alone it counts for half.
     has_rival = np.isin(chosen, [position for position, conflict in conflicts.items() if conflict.weight > REAL_RIVAL])
     log_odds[chosen] += np.where(has_rival | (weights < 0), weights, weights / 2)

@@ -8,6 +8,7 @@ from kgmill.completion.suspects.conflicts import Conflict
 from kgmill.fusion.views import VisibleGraph
 from kgmill.graph.adjacency import Floats, Ints
 from kgmill.models.loading import load_scorer
+from kgmill.runtime.workers import Workers
 
 MOST_READ = 2000
 """Reading is slow, so only so many of the most doubtful triples are read."""
@@ -18,12 +19,12 @@ CONTRADICTED = -3.0
 LONGEST_QUOTE = 120
 
 
-def read(folder: Path, graph: VisibleGraph, chosen: Ints) -> tuple[Floats, dict[int, Conflict]]:
+def read(folder: Path, workers: Workers, graph: VisibleGraph, chosen: Ints) -> tuple[Floats, dict[int, Conflict]]:
     """Return the log-odds that the text adds to each chosen triple's suspicion, and the contradictions by position.
 
     A text that states the triple takes suspicion away. With PKGC turned off, nothing is read.
     """
-    scorer = load_scorer(folder) if len(chosen) else None
+    scorer = load_scorer(folder, workers) if len(chosen) else None
     logits = scorer.score(graph.triples[chosen]) if scorer else np.zeros(len(chosen), np.float32)
     weights = -READING_WEIGHT * logits.clip(-SUREST_READING, SUREST_READING)
     conflicts = {}

@@ -13,20 +13,20 @@ from kgmill.graph.queries import Integers, Queries, as_triples
 from kgmill.graph.tables import read_table
 from kgmill.graph.vocabulary import Triples, Vocabulary
 from kgmill.io.files import file_hash, write_parquet
+from kgmill.io.memo import memoised
 from kgmill.models.hardware import device, fast_dtype, load_weights, to_arrays
 from kgmill.models.pkgc.network import EntailmentNetwork, Network, own_weights
 from kgmill.models.pkgc.premises import Hypothesis, PairPrompter
 from kgmill.models.pkgc.prompts import Prompter, Tokens
 from kgmill.models.pkgc.settings import PkgcSettings
-from kgmill.models.scoring import Scorer, Scores, batches
+from kgmill.models.scoring import Scorer, Scores
 from kgmill.models.store import WEIGHTS, read_arrays, read_manifest, save_model
-from kgmill.models.text.pretrained import Encoder, equal_lengths, token_limit
-from kgmill.runtime.progress import track
+from kgmill.models.text.pretrained import Encoder, encoder_recipe, equal_lengths, token_limit
 from kgmill.runtime.workers import LOCAL, Workers
 
 ENCODER = "encoder"
 SUPPORT = "support.parquet"
-TRIPLES_PER_SHARD = 8192
+PROMPTS_PER_SHARD = 8192
 AnyNetwork = Network | EntailmentNetwork
 AnyPrompter = Prompter | PairPrompter
 
@@ -37,13 +37,24 @@ class Pkgc(Scorer):
     def __init__(self, folder: Path, workers: Workers = LOCAL) -> None:
         self.manifest, self._workers = read_manifest(folder), workers
         self.n_entities, self.n_relations = self.manifest["entities"], self.manifest["relations"]
-        self._score_shard = partial(_score_shard, folder.absolute(), self.manifest["weights"])
+        self._folder = folder.absolute()
 
     def score(self, triples: Triples) -> Scores:
+        """Return each triple's logit. One that the model cannot read gets 0, which is no evidence either way."""
         distinct, distinct_numbers = np.unique(triples, axis=0, return_inverse=True)
-        shards = [distinct[rows] for rows in batches(len(distinct), TRIPLES_PER_SHARD)]
-        scored = track(self._workers.map(self._score_shard, shards), "pkgc, shards scored", len(shards))
-        return np.concatenate([np.empty(0, np.float32), *scored])[distinct_numbers]
+        scores = np.zeros(len(distinct), np.float32)
+        if len(distinct):
+            _, prompter = load_network(self._folder, self.manifest["weights"])
+            if (readable := prompter.can_read(distinct)).any():
+                scores[readable] = self._read(prompter(distinct[readable]))
+        return scores[distinct_numbers]
+
+    def _read(self, prompts: list[Tokens]) -> Scores:
+        """Return each prompt's logit. A prompt holds all that is read of a triple, so its score can be kept."""
+        work = partial(_score_shard, self._folder, self.manifest["weights"])
+        recipe = encoder_recipe(__name__, [self._folder / ENCODER, self._folder / WEIGHTS], self.manifest["settings"])
+        rows = memoised(work, prompts, np.float32, recipe, self._workers, PROMPTS_PER_SHARD, "pkgc, shards scored")
+        return rows[:, 0]
 
     def score_shortlists(self, queries: Queries, answers: Integers) -> Scores:
         return self.score(as_triples(queries, answers, self.n_relations)).reshape(answers.shape)
@@ -109,12 +120,8 @@ def assemble(
     return network, Prompter(tokenizer, limit, vocabulary, support, settings)
 
 
-def _score_shard(folder: Path, encoder_hash: str, triples: Triples) -> Scores:
-    """Return each triple's logit. One that the model cannot read gets 0, which is no evidence either way."""
-    network, prompter = load_network(folder, encoder_hash)
-    scores, readable = np.zeros(len(triples), np.float32), prompter.can_read(triples)
-    scores[readable] = score_prompts(network, prompter(triples[readable]))
-    return scores
+def _score_shard(folder: Path, encoder_hash: str, prompts: list[Tokens]) -> Scores:
+    return score_prompts(load_network(folder, encoder_hash)[0], prompts)
 
 
 @torch.no_grad()

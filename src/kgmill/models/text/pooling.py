@@ -10,13 +10,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from kgmill.io.memo import memoised
 from kgmill.models.hardware import fast_dtype
-from kgmill.models.scoring import batches
-from kgmill.models.store import check_shapes, read_arrays, write_arrays
-from kgmill.models.text.pretrained import Encoder, equal_lengths, token_limit, tokenize
-from kgmill.models.text.settings import DEFAULT_ENCODER, MULTILINGUAL_ENCODER, EncodeSettings
+from kgmill.models.text.pretrained import Encoder, encoder_recipe, equal_lengths, token_limit, tokenize
+from kgmill.models.text.settings import DEFAULT_ENCODER, MULTILINGUAL_ENCODER, EncodeSettings, encoder_folder
 from kgmill.models.text.vectors import TextVectors
-from kgmill.runtime.progress import say, track
+from kgmill.runtime.progress import say
 from kgmill.runtime.workers import LOCAL, Workers
 
 TEXTS_PER_SHARD = 4096
@@ -30,32 +29,21 @@ E5 = re.compile(r"(^|[/-])e5-(small|base|large)(?!.*instruct)", re.IGNORECASE)
 """This family's files do not say that it was trained with a prefix. Only its documentation does."""
 
 
-def encode_entities(
-    texts: list[str | None], settings: EncodeSettings, workers: Workers = LOCAL, checkpoints: Path | None = None
-) -> TextVectors:
-    """Encode each entity's text, where it has one. Shards that were finished in `checkpoints` are not encoded again."""
+def encode_entities(texts: list[str | None], settings: EncodeSettings, workers: Workers = LOCAL) -> TextVectors:
+    """Encode each entity's text, where it has one. A text whose vector `workers.memo` holds is not encoded again."""
     encoder = Encoder(settings.encoder or DEFAULT_ENCODER, settings.section)
     pooling = settings.pooling or own_pooling(encoder)
     prefix = own_prefix(encoder) if settings.prefix is None else settings.prefix
-    written = [prefix + text for text in texts if text]
-    shards = batches(len(written), TEXTS_PER_SHARD)
-    finished = sorted(checkpoints.glob("*.safetensors")) if checkpoints else []
-    parts = []
-    for file, shard in zip(finished, shards, strict=False):
-        arrays = read_arrays(file)
-        check_shapes(file, arrays, {"vectors": (shard.stop - shard.start, None)})
-        parts.append(arrays["vectors"])
+    written, identity = [prefix + text for text in texts if text], encoder.identity()
     work = partial(encode_texts, encoder.with_absolute_path(), settings.max_tokens, pooling)
-    remaining = [written[shard] for shard in shards[len(parts) :]]
-    for part in track(workers.map(work, remaining), "encode, shards", len(remaining)):
-        if checkpoints:
-            write_arrays(checkpoints / f"{len(parts):08}.safetensors", {"vectors": part})
-        parts.append(part)
+    folder = list(map(Path, encoder_folder(encoder.source)))
+    recipe = encoder_recipe(__name__, folder, [identity["revision"], settings.max_tokens, pooling])
+    encoded = memoised(work, written, np.float16, recipe, workers, TEXTS_PER_SHARD, "encode, shards")
     _loaded.cache_clear()
     present = np.array([text is not None for text in texts])
-    vectors = np.zeros((len(texts), parts[0].shape[1]), np.float32)
-    vectors[present] = np.concatenate(parts)
-    return TextVectors(vectors, present, encoder.identity() | {"pooling": pooling, "prefix": prefix})
+    vectors = np.zeros((len(texts), encoded.shape[1]), np.float32)
+    vectors[present] = encoded
+    return TextVectors(vectors, present, identity | {"pooling": pooling, "prefix": prefix})
 
 
 def own_pooling(encoder: Encoder) -> str:

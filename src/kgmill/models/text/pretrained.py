@@ -15,7 +15,8 @@ from torch import Tensor
 from kgmill.errors import KgmillError
 from kgmill.graph.queries import Integers
 from kgmill.io.files import file_hash, read_json
-from kgmill.models.hardware import device
+from kgmill.io.memo import Recipe
+from kgmill.models.hardware import device, fast_dtype
 from kgmill.models.text.attention import speed_up_attention
 
 TOKENS_AT_ONCE = 2048
@@ -99,6 +100,11 @@ class Encoder:
         """Return the same encoder, for a worker that has another current folder."""
         folder = Path(self.source)
         return Encoder(str(folder.absolute()), self.stage) if folder.is_dir() else self
+
+
+def encoder_recipe(module: str, files: Sequence[Path], settings: Any) -> Recipe:
+    """Return what decides an encoder's output: its files and settings, the code, and this machine's arithmetic."""
+    return Recipe(module, ("torch", "transformers", "tokenizers"), files, [settings, device().type, fast_dtype()])
 
 
 def _hub_file(name: str, file: str, revision: str | None) -> Path | None:
