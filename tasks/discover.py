@@ -16,7 +16,7 @@ def run() -> None:
     from kgmill.completion.candidates import discover
 
     sections = [load(FuseSettings), load(EmbedSettings)]
-    discover(folders(), load(CompleteSettings), sections, STAGE.partial(), workers(), load(LogicSettings))
+    discover(folders(), load(CompleteSettings), sections, STAGE.partial(), workers(STAGE.name), load(LogicSettings))
 
 
 STAGE = Stage(

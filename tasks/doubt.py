@@ -13,7 +13,14 @@ def run() -> None:
     from kgmill.graph.tables import read_table
     from kgmill.logic.traits import read_traits
 
-    doubt(folders(), load(FuseSettings), read_table(paths.BREACHES), read_traits(paths.TRAITS), paths.DOUBT, workers())
+    doubt(
+        folders(),
+        load(FuseSettings),
+        read_table(paths.BREACHES),
+        read_traits(paths.TRAITS),
+        paths.DOUBT,
+        workers(STAGE.name),
+    )
 
 
 STAGE = Stage(

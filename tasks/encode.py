@@ -10,7 +10,7 @@ def run() -> None:
     """Write the text vectors of the workspace's graph."""
     from kgmill.models.text.build import build_text_vectors
 
-    build_text_vectors(paths.GRAPH, paths.TEXT, load(EncodeSettings), workers())
+    build_text_vectors(paths.GRAPH, paths.TEXT, load(EncodeSettings), workers(STAGE.name))
 
 
 STAGE = Stage(

@@ -20,7 +20,9 @@ def run() -> None:
     """Write the metrics, the plots and the top answers, and say the main figures."""
     from kgmill.completion.evaluation import evaluate
 
-    report = evaluate(folders(), load(EvaluateSettings), load(CompleteSettings), workers(), load(LogicSettings))
+    report = evaluate(
+        folders(), load(EvaluateSettings), load(CompleteSettings), workers(STAGE.name), load(LogicSettings)
+    )
     write_json(METRICS, report.metrics)
     write_json(BY_RELATION, report.by_relation)
     write_json(CALIBRATION, report.calibration)

@@ -27,7 +27,7 @@ def run() -> None:
     """Fit the fusion of the workspace's members, and store it."""
     from kgmill.fusion.model import fuse
 
-    fuse(folders(), load(FuseSettings), workers())
+    fuse(folders(), load(FuseSettings), workers(STAGE.name))
 
 
 STAGE = Stage(

@@ -125,12 +125,16 @@ def is_experiment() -> bool:
     return bool(os.environ.get("DVC_EXP_NAME"))
 
 
-def workers() -> Workers:
-    """Return the place where the workspace in the working folder runs its shards."""
+def workers(memo: str | None = None) -> Workers:
+    """Return the place where the workspace in the working folder runs its shards, and keeps results under a name.
+
+    Each stage has its own memo. A result's last digits can depend on the batch that it was in, and so a first run
+    would otherwise depend on which stages came before.
+    """
     address = load(ClusterSettings).scheduler
     if address and is_url(address):
         address = str(Url.parse(address).expanded())
-    return Workers(address, paths.MEMO.absolute())
+    return Workers(address, (paths.MEMO / memo).absolute() if memo else None)
 
 
 def load(section: type[SectionType], root: Path = Path()) -> SectionType:

@@ -74,13 +74,13 @@ def test_pkgc_reads_again_only_the_triples_whose_text_has_changed(here, encoder,
     triples = with_text(here, encoder).read(paths.TRAIN)
     for name in STAGES[:4]:
         run_stage(name)
-    first = load_scorer(paths.PKGC, workers()).score(triples)
-    assert np.array_equal(load_scorer(paths.PKGC, workers()).score(triples[::-1]), first[::-1]) and read == [4]
+    first = load_scorer(paths.PKGC, workers("test")).score(triples)
+    assert np.array_equal(load_scorer(paths.PKGC, workers("test")).score(triples[::-1]), first[::-1]) and read == [4]
 
     entities = read_table(paths.PKGC / "entities")
     renamed = entities.set_column(1, "label", [["red", *entities["label"].to_pylist()[1:]]])
     write_parquet(shutil.copytree(paths.PKGC, here / "renamed") / "entities/0.parquet", renamed)
-    load_scorer(here / "renamed", workers()).score(triples)
+    load_scorer(here / "renamed", workers("test")).score(triples)
     assert read == [4, 2]
 
 
