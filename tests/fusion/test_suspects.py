@@ -108,7 +108,7 @@ def test_text_condemns_or_clears_a_triple_and_is_quoted(towns, tmp_path, monkeyp
         pa.table(list(zip(cleared, condemned, strict=True)), TRIPLE)
     )
     reader = SimpleNamespace(score=lambda triples: (triples[:, None] == wanted).all(axis=2) @ np.array([6.0, -6.0]))
-    monkeypatch.setattr(reading, "load_scorer", lambda folder: reader)
+    monkeypatch.setattr(reading, "load_scorer", lambda *_: reader)
     after = rows_of(run(tmp_path, "doubt", "suspects"))
     assert after[cleared]["suspicion"] < before[cleared]["suspicion"] / 1.5
     assert after[condemned]["suspicion"] > 1.5 * before[condemned]["suspicion"]
