@@ -107,8 +107,8 @@ def speed(graph: Graph) -> None:
 
     folder, triples = (graph.root / paths.PKGC).absolute(), sample(graph.test, 2048)
     model = load_scorer(folder)
-    model.score(graph.valid[:64])
     prompts = load_network(folder, model.manifest["weights"])[1](np.random.default_rng(0).permutation(triples))
+    model.score(graph.valid[:64])
     plain = AutoModel.from_pretrained(folder / ENCODER, dtype=torch.float32).eval()
 
     @torch.inference_mode()

@@ -79,8 +79,8 @@ def test_pkgc_reads_again_only_the_triples_whose_text_has_changed(here, encoder,
 
     entities = read_table(paths.PKGC / "entities")
     renamed = entities.set_column(1, "label", [["red", *entities["label"].to_pylist()[1:]]])
-    write_parquet(shutil.copytree(paths.PKGC, here / "renamed") / "entities/0.parquet", renamed)
-    load_scorer(here / "renamed", workers("test")).score(triples)
+    write_parquet(paths.PKGC / "entities/0.parquet", renamed)
+    load_scorer(paths.PKGC, workers("test")).score(triples)
     assert read == [4, 2]
 
 

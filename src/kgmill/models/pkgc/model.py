@@ -1,5 +1,6 @@
 """A trained PKGC model. Its folder holds all that it needs, so loading it never makes a connection."""
 
+from collections.abc import Callable
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from kgmill.graph.queries import Integers, Queries, as_triples
 from kgmill.graph.tables import read_table
 from kgmill.graph.vocabulary import Triples, Vocabulary
 from kgmill.io.files import file_hash, write_parquet
+from kgmill.io.hashing import combined, files_in
 from kgmill.io.memo import memoised
 from kgmill.models.hardware import device, fast_dtype, load_weights, to_arrays
 from kgmill.models.pkgc.network import EntailmentNetwork, Network, own_weights
@@ -38,20 +40,22 @@ class Pkgc(Scorer):
         self.manifest, self._workers = read_manifest(folder), workers
         self.n_entities, self.n_relations = self.manifest["entities"], self.manifest["relations"]
         self._folder = folder.absolute()
+        own_files = [file for file in files_in(folder) if not file.is_relative_to(folder / ENCODER)]
+        self._load = partial(load_network, self._folder, self.manifest["weights"], combined(map(file_hash, own_files)))
 
     def score(self, triples: Triples) -> Scores:
         """Return each triple's logit. One that the model cannot read gets 0, which is no evidence either way."""
         distinct, distinct_numbers = np.unique(triples, axis=0, return_inverse=True)
         scores = np.zeros(len(distinct), np.float32)
         if len(distinct):
-            _, prompter = load_network(self._folder, self.manifest["weights"])
+            _, prompter = self._load()
             if (readable := prompter.can_read(distinct)).any():
                 scores[readable] = self._read(prompter(distinct[readable]))
         return scores[distinct_numbers]
 
     def _read(self, prompts: list[Tokens]) -> Scores:
         """Return each prompt's logit. A prompt holds all that is read of a triple, so its score can be kept."""
-        work = partial(_score_shard, self._folder, self.manifest["weights"])
+        work = partial(_score_shard, self._load)
         recipe = encoder_recipe(__name__, [self._folder / ENCODER, self._folder / WEIGHTS], self.manifest["settings"])
         rows = memoised(work, prompts, np.float32, recipe, self._workers, PROMPTS_PER_SHARD, "pkgc, shards scored")
         return rows[:, 0]
@@ -86,8 +90,8 @@ def _encoder_hash(folder: Path) -> str | None:
 
 
 @lru_cache(maxsize=1)
-def load_network(folder: Path, encoder_hash: str) -> tuple[AnyNetwork, AnyPrompter]:
-    """Return a folder's network and prompter. The hash also tells a worker's cache that the model has changed."""
+def load_network(folder: Path, encoder_hash: str, _content: str = "") -> tuple[AnyNetwork, AnyPrompter]:
+    """Return a folder's network and prompter. A hash of its other files tells this cache that they have changed."""
     if _encoder_hash(folder) != encoder_hash:
         raise KgmillError(
             f"{folder / ENCODER} does not hold the weights that this PKGC model was trained with. "
@@ -120,8 +124,8 @@ def assemble(
     return network, Prompter(tokenizer, limit, vocabulary, support, settings)
 
 
-def _score_shard(folder: Path, encoder_hash: str, prompts: list[Tokens]) -> Scores:
-    return score_prompts(load_network(folder, encoder_hash)[0], prompts)
+def _score_shard(load: Callable[[], tuple[AnyNetwork, AnyPrompter]], prompts: list[Tokens]) -> Scores:
+    return score_prompts(load()[0], prompts)
 
 
 @torch.no_grad()
