@@ -179,3 +179,25 @@ def test_a_replacement_is_added_until_the_source_has_it(tmp_path):
     assert (bench.finish().verdict, bench.additions()) == ("pass", {})
     bench.set_graph(others)
     assert (bench.finish().verdict, bench.additions()) == ("pass", {})
+
+
+@pytest.mark.parametrize(
+    ("shown", "queue"), [({"score": 0.9, "reason": "A rule."}, "candidates"), ({"suspicion": 0.01}, "suspects")]
+)
+def test_answers_added_to_a_queues_own_table_count_for_no_gate(bench, shown, queue):
+    rows = [dict(zip(TRIPLE, each, strict=True), **shown, correct="yes") for each in CAPITALS]
+    table = write_rows(bench.root / "mine.csv", rows)
+    [remark] = import_sheets([table], bench.paths).remarks
+    assert "no sample counts them" in remark
+    assert {label.queue for label in LabelStore(bench.paths.labels).history} == {queue}
+    assert bench.audit().labels_used == 0
+    bench.settings["labels"] = str(table)
+    with pytest.raises(KgmillError, match=f"this is a review of the {queue}"):
+        bench.audit()
+
+
+def test_another_table_with_scores_counts_with_a_warning(bench):
+    rows = [dict(zip(TRIPLE, each, strict=True), model_score=0.9, correct="yes") for each in CAPITALS]
+    [remark] = import_sheets([write_rows(bench.root / "mine.csv", rows)], bench.paths).remarks
+    assert "`model_score`" in remark
+    assert len(LabelStore(bench.paths.labels, blind=True).history) == 3

@@ -133,7 +133,7 @@ def import_sheets(
         for sheet in sheets:
             remarks += _resolve_right_values(sheet, paths.graph)
             _check_sentences(sheet, store, paths.graph)
-            remarks += _remarks_on_unread_cells(sheet)
+            remarks += [*sheet.remarks, *_remarks_on_unread_cells(sheet)]
         imported = merge_sheets(store, sheets, annotator and annotator.strip(), prefer)
     return replace(imported, remarks=(*imported.remarks, *remarks))
 

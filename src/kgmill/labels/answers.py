@@ -35,6 +35,16 @@ _NEVER_AN_ANSWER = {*TRIPLE, *(f"{part}_description" for part in TRIPLE), *LABEL
 _NAME_A_QUEUE = ("task", "needed_for", "queue")
 """The columns that tell a review from a blind answer. One is enough, since people delete those that they don't read."""
 
+_QUEUE_TABLES: dict[Queue, set[str]] = {
+    "suspects": {"suspicion"},
+    "candidates": {"score", "reason"},
+    "implied": {"rule", "reason"},
+    "breaches": {"constraint", "reason"},
+}
+"""The columns that give away a queue's own table, to which someone has added a column of answers."""
+_SCORES = ("score", "chance", "confidence", "probability")
+"""A column whose name ends so may hold a model's opinion."""
+
 
 class AnswerRow(NamedTuple):
     """A row that has an answer."""
@@ -77,6 +87,8 @@ class FilledSheet:
     unread: list[UnreadCell] = field(default_factory=list)
     has_task_keys: bool = False
     """Whether kgmill handed the rows out."""
+    remarks: dict[str, None] = field(default_factory=dict)
+    """What the user should know of how the answers count, each sentence once."""
 
 
 class _RowError(Exception):
@@ -161,10 +173,32 @@ def _read_row(row: SheetRow, sheet: FilledSheet, handed_out: Mapping[str, Triple
             seconds=row.seconds,
             annotation=cells.get("annotation_id", "").removesuffix(".0"),
             unchecked_sentence="" if checksum else sentence,
-            queue=next(filter(None, (queue_in(cells.get(name, "")) for name in _NAME_A_QUEUE)), None),
+            queue=_queue_of(cells, sheet),
             right_value=right_value,
         )
     )
+
+
+def _queue_of(cells: Mapping[str, str], sheet: FilledSheet) -> Queue | None:
+    """Return the queue whose scores or reasons were in view, if any. A doubt about that becomes a remark."""
+    if named := next(filter(None, (queue_in(cells.get(name, "")) for name in _NAME_A_QUEUE)), None):
+        return named
+    for queue, columns in _QUEUE_TABLES.items():
+        if columns <= cells.keys():
+            shown = " and ".join(f"`{name}`" for name in sorted(columns))
+            remark = (
+                f"{sheet.path} shows {shown}, as kgmill's table of {queue} does, so its answers are reviews. They "
+                "decide what is released, and no sample counts them. If nobody saw that, import a copy without it."
+            )
+            sheet.remarks[remark] = None
+            return queue
+    if column := next((name for name in cells if name.lower().endswith(_SCORES) and cells[name]), None):
+        remark = (
+            f"{sheet.path} has the column `{column}`, and its answers count as blind labels. If people saw a model's "
+            "score while they answered, a gate that counts them may pass too easily."
+        )
+        sheet.remarks[remark] = None
+    return None
 
 
 def _answer_in(cells: Mapping[str, str], columns: list[str]) -> Answer:
