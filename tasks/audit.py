@@ -7,6 +7,7 @@ from kgmill.audit.outcome import Outcome
 from kgmill.audit.paths import AuditPaths
 from kgmill.audit.settings import AuditSettings
 from kgmill.io.files import write_json
+from kgmill.logic.constraints.settings import ConstraintSettings
 from kgmill.runtime.plugins import plugin_files
 from kgmill.runtime.progress import say
 
@@ -39,7 +40,7 @@ def run() -> None:
     """Audit the workspace, and write the metrics."""
     from kgmill.audit.audit import audit
 
-    outcome = audit(audit_paths(), load(AuditSettings), experiment=is_experiment())
+    outcome = audit(audit_paths(), load(AuditSettings), is_experiment(), load(ConstraintSettings))
     write_json(METRICS, _metrics(outcome))
     say(outcome.summary)
 
@@ -85,7 +86,7 @@ STAGE = Stage(
         paths.LABELS,
         paths.AUDITS,
     ),
-    params=(AuditSettings,),
+    params=(AuditSettings, ConstraintSettings),
     outs=(paths.AUDIT,),
     metrics=(METRICS,),
     external=external,

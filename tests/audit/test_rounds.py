@@ -16,6 +16,7 @@ from kgmill.errors import KgmillError
 from kgmill.graph.tables import read_table
 from kgmill.io.files import read_json, write_json
 from kgmill.labels.store import Label, LabelStore
+from kgmill.logic.constraints.settings import ConstraintSettings
 
 GOOD = facts(400, relation="new")
 RANKING = GOOD + facts(400, 0, seed=3, relation="new")
@@ -308,3 +309,20 @@ def test_replaying_notices_a_prefix_that_the_labels_did_not_pass(bench):
     stored["rounds"][0]["gates"][0]["evidence"]["correct"][:9] = [False] * 9
     write_json(file, stored)
     assert "do not give this pass" in replay(bench.paths.out, bench.paths.labels, bench.paths.audits)[0]
+
+
+def test_a_constraint_declared_later_holds_back_the_certified_additions_that_break_it(tmp_path):
+    loops = [(f"e{number}", "new", f"e{number}") for number in range(60)]
+    bench = Bench(tmp_path, facts(3000), [*loops, *(each for each in GOOD if each[0] != each[2])])
+    before = bench.finish()
+    certified = bench.additions()
+    breaching = {each for each in loops if certified[each] == "predicted"}
+    assert breaching and len(breaching) < len(loops)
+    declared = ConstraintSettings(declared=[{"kind": "no_self_links", "relation": "new"}])
+    after = bench.audit(constraints=declared)
+    assert bench.additions().keys() == certified.keys() - breaching
+    assert f"hold back {len(breaching)} certified facts" in after.summary
+    assert after.additions_accuracy.lower <= before.additions_accuracy.lower
+    assert replay(bench.paths.out, bench.paths.labels, bench.paths.audits) == []
+    bench.audit()
+    assert bench.additions() == certified

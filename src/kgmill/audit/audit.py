@@ -13,20 +13,23 @@ from kgmill.audit.outcome import Outcome, Outlook
 from kgmill.audit.paths import AuditPaths
 from kgmill.audit.settings import AuditSettings
 from kgmill.errors import UsageError
+from kgmill.logic.constraints.settings import ConstraintSettings
 
 
-def audit(paths: AuditPaths, settings: AuditSettings, experiment: bool = False) -> Outcome:
+def audit(
+    paths: AuditPaths, settings: AuditSettings, experiment: bool = False, constraints: ConstraintSettings | None = None
+) -> Outcome:
     """Gate the graph and its additions on the labels so far, and write the outcome and the next sheet.
 
     A second call with nothing new writes the same bytes and no new state. An experiment works on a copy of the
-    state, opens no round and writes no sheet.
+    state, opens no round and writes no sheet. An addition that breaks one of the declared `constraints` is held back.
     """
     if not experiment:
         with auditing(paths, settings) as auditor:
-            review = auditor.review()
+            review = auditor.review(constraints=constraints)
             return review.save(sheet=hand_out(auditor, review.work))
     with _auditing_a_copy(paths, settings) as auditor:
-        return auditor.review(may_open=False).save(sheet=None)
+        return auditor.review(may_open=False, constraints=constraints).save(sheet=None)
 
 
 def outlooks(paths: AuditPaths, settings: AuditSettings) -> list[Outlook]:

@@ -35,6 +35,7 @@ from kgmill.graph.tables import RENAMED, read_table
 from kgmill.io.sql import Connection, database, parquet
 from kgmill.labels.oracles import Oracle, open_oracle
 from kgmill.labels.store import Triple
+from kgmill.logic.constraints.settings import ConstraintSettings
 
 MEMORY = "3GB"
 """DuckDB spills to the disk beyond this."""
@@ -102,13 +103,14 @@ class Auditor:
         """Return the triples found wrong, without running the graph's gates."""
         return self._curator.withheld(self._curator.found_wrong(examined_triples(self.ledger)))
 
-    def review(self, may_open: bool = True) -> Review:
+    def review(self, may_open: bool = True, constraints: ConstraintSettings | None = None) -> Review:
         """Run every gate on the labels so far, and record the results. Rounds move on once the graph passes."""
         check = self._history.failure or self._check()
         passed = check.body.verdict == "pass"
         if passed and may_open:
             self.move_rounds_on()
-        rounds, wrong, additions = self._curate(passed)
+        rounds, wrong, releasable = self._curate(passed)
+        additions = self._curator.within(constraints, releasable) if constraints else releasable
         return Review(
             paths=self.paths,
             history=self._history,
@@ -118,6 +120,7 @@ class Auditor:
             samples=self.samples,
             rounds=rounds,
             additions=additions,
+            breaching=len(releasable) - len(additions),
             withheld=self._curator.withheld(wrong),
             changes=self._change_check.body if self._change_check else None,
         )

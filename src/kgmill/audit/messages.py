@@ -127,6 +127,8 @@ def _additions(outcome: Outcome) -> list[str]:
         facts = counted(outcome.implied, "implied fact")
         sentences.append(f"{facts} can be released{' too' if outcome.predicted + outcome.verified else ''}.")
         sentences += [_bound(outcome.implied_accuracy)] if outcome.implied_accuracy else []
+    if outcome.breaching:
+        sentences.append(f"The declared constraints hold back {counted(outcome.breaching, 'certified fact')}.")
     sentences += [outlook.text for outlook in outcome.outlooks]
     if is_open and all(outlook.queue != "candidates" for outlook in outcome.outlooks):
         wanted = counted(outcome.rounds[-1].labels_wanted, "more label")

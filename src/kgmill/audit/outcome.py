@@ -252,6 +252,8 @@ class Outcome(Record):
     predicted: int
     verified: int
     implied: int = 0
+    breaching: int = 0
+    """The certified additions and implied facts that are held back, because they break a declared constraint."""
     withheld: int
     """The triples found wrong that the source has."""
     deleted_errors: int = 0

@@ -51,6 +51,7 @@ class Review:
     samples: Samples
     rounds: list[RoundState]
     additions: pa.Table
+    breaching: int
     withheld: pa.Table
     changes: ChangeCheck | None
 
@@ -99,6 +100,7 @@ class Review:
             predicted=origins.count("predicted"),
             verified=origins.count("verified"),
             implied=origins.count("implied"),
+            breaching=self.breaching,
             withheld=kinds.count(SOURCE_ERROR),
             deleted_errors=kinds.count(DELETED_ERROR),
             rejected_proposals=kinds.count(REJECTED_PROPOSAL),

@@ -23,6 +23,8 @@ from kgmill.graph.tables import TRIPLE, read_table
 from kgmill.io.sql import Connection, parquet, parquet_files
 from kgmill.labels.oracles import Oracle
 from kgmill.labels.store import Triple
+from kgmill.logic.constraints.settings import ConstraintSettings
+from kgmill.logic.forbidden import without_stated_breaches
 
 APPROVED: dict[RoundQueue, Literal["approved", "implied"]] = {"candidates": "approved", "implied": "implied"}
 """The listing of each queue's triples that people approved outside any round."""
@@ -152,6 +154,12 @@ class Curator:
             entities=self._table("entities"),
             relations=self._table("relations"),
         ).to_arrow_table()
+
+    def within(self, constraints: ConstraintSettings, additions: pa.Table) -> pa.Table:
+        """Return the additions that break no constraint of the settings. One that people approved is an exception."""
+        kept = set(as_triples(without_stated_breaches(additions, self.graph, constraints)))
+        kept.update(triple for triple, answer in self.oracle.people.items() if answer == "correct")
+        return additions.filter(pa.array([triple in kept for triple in as_triples(additions)], pa.bool_()))
 
     def withheld(self, wrong: dict[Triple, str]) -> pa.Table:
         """Return the triples and the attributes' values that were found wrong, each with its kind and its labeller."""
