@@ -15,7 +15,7 @@ from workspaces import write_tsv
 
 from kgmill.audit.auditor import auditing
 from kgmill.audit.change_gate import gate_changes, move_baseline
-from kgmill.audit.changes.difference import NAME, find_changes
+from kgmill.audit.changes.difference import find_changes
 from kgmill.audit.sampling.ordering import as_table
 from kgmill.audit.settings import AuditSettings
 from kgmill.audit.standalone import audit_sources
@@ -24,7 +24,7 @@ from kgmill.audit.statistics.slices import MOST_LABELS, decide_slice
 from kgmill.audit.verify import replay
 from kgmill.graph.tables import GRAPH_MANIFEST, MANIFEST, SCHEMAS
 from kgmill.io.sql import database
-from kgmill.labels.store import SAME_AS, LabelStore
+from kgmill.labels.store import NAME, SAME_AS, LabelStore
 
 CAPITALS = [(f"country{n}", "capital", f"city{n}") for n in range(40)]
 SCRAMBLED = [(f"country{n}", "capital", f"city{(n + 1) % 40}") for n in range(40)]

@@ -5,14 +5,14 @@ import pytest
 from auditing import Bench, facts, is_true, read_sheet, triple_of, write_rows
 from commands import kgmill
 
-from kgmill.audit.changes.difference import NAME
 from kgmill.errors import KgmillError
 from kgmill.graph.tables import TRIPLE
 from kgmill.io.files import write_parquet
 from kgmill.labelling.exchange import export_review, import_sheets
+from kgmill.labelling.routes import right_value_for
 from kgmill.labels.model_verdicts import model_verdicts
 from kgmill.labels.repairs import merges, replacements
-from kgmill.labels.store import SAME_AS, Label, LabelStore, Votes
+from kgmill.labels.store import NAME, SAME_AS, Label, LabelStore, Votes
 
 CAPITALS = [("albania", "capital", "007"), ("greece", "capital", "athina"), ("malta", "capital", "valletta")]
 NAMES = {"007": "Bond", "tirana": "Tirana", "athina": "Athina", "athens": "Athina", "valletta": "Valletta"}
@@ -201,3 +201,12 @@ def test_another_table_with_scores_counts_with_a_warning(bench):
     [remark] = import_sheets([write_rows(bench.root / "mine.csv", rows)], bench.paths).remarks
     assert "`model_score`" in remark
     assert len(LabelStore(bench.paths.labels, blind=True).history) == 3
+
+
+def test_whoever_gives_a_right_name_is_told_that_no_release_uses_it(bench):
+    wrong = ("malta", NAME, "Gozo")
+    row = dict(zip(TRIPLE, wrong, strict=True), correct="no", right_value="Malta")
+    [remark] = import_sheets([write_rows(bench.root / "names.csv", [row])], bench.paths).remarks
+    assert "row 2: the right value is stored, and not used" in remark
+    with pytest.raises(KgmillError, match="has to go into the source"):
+        right_value_for(None, wrong, "wrong", "Malta", is_literal=True)

@@ -17,11 +17,11 @@ from kgmill.labelling.review_sheets import first_unjudged, review_rows
 from kgmill.labels.answers import EDITED_ROW, FilledSheet, meaning_of, read_filled_sheet, refuse_rows
 from kgmill.labels.merging import Imported, Preference, merge_sheets
 from kgmill.labels.model_verdicts import add_model_verdicts, mark_as_models, model_of_sheet
-from kgmill.labels.right_values import RightValues
+from kgmill.labels.right_values import NAMES_STAY, RightValues
 from kgmill.labels.second_opinions import second_opinions
 from kgmill.labels.sheets import LABEL_STUDIO_CONFIG, Row, writer_for
 from kgmill.labels.statements import describe
-from kgmill.labels.store import LabelStore, Queue, person_key
+from kgmill.labels.store import NAME, LabelStore, Queue, person_key
 from kgmill.labels.task_keys import sentence_checksum
 from kgmill.runtime.progress import say
 
@@ -191,10 +191,12 @@ def _move_aside(path: Path, folder: Path) -> None:
 
 
 def _resolve_right_values(sheet: FilledSheet, graph: Path) -> list[str]:
-    """Turn the names that people typed as right values into ids, and return a remark on each that names nothing."""
+    """Turn the names that people typed as right values into ids, and return a remark on each that is of no use."""
     values, problems, remarks = RightValues(graph), [], []
     for position, row in enumerate(sheet.answers):
-        if row.right_value:
+        if row.right_value and row.triple[1] == NAME:
+            remarks.append(f"{sheet.path}, {row.place}: the right value is stored, and not used. {NAMES_STAY}")
+        elif row.right_value:
             try:
                 sheet.answers[position] = row._replace(right_value=values.resolve(row.triple, row.right_value))
             except KgmillError as error:

@@ -10,7 +10,8 @@ from pydantic import BaseModel, Field
 
 from kgmill.errors import UsageError
 from kgmill.labelling.queue import AnnotationQueue, View
-from kgmill.labels.store import Answer, Triple
+from kgmill.labels.right_values import NAMES_STAY
+from kgmill.labels.store import NAME, Answer, Triple
 from kgmill.serving.annotators import Identifier, Name, Note
 from kgmill.serving.application import MenuItem, page
 from kgmill.serving.graph_view import GraphView
@@ -67,6 +68,8 @@ def right_value_for(graph: GraphView, triple: Triple, answer: Answer | None, typ
     """Return what to store as a wrong triple's right value: an entity's id, or a literal's text."""
     if answer != "wrong":
         raise UsageError("A right value goes only with the answer that the statement is wrong.")
+    if triple[1] == NAME:
+        raise UsageError(f"{NAMES_STAY} Clear the right value, and leave it as a note.")
     value = typed.strip() if is_literal else graph.entities.one_named(typed)
     if value == triple[2]:
         raise UsageError("The right value is the one that the statement has. If that is right, accept the statement.")

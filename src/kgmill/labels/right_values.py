@@ -10,6 +10,8 @@ from kgmill.graph.lookup import EntityLookup
 from kgmill.graph.tables import read_table
 from kgmill.labels.store import SAME_AS, Triple
 
+NAMES_STAY = "No release changes a name, so a right one has to go into the source."
+
 
 class RightValues:
     """Looks up typed right values in a graph folder, which is read only if there is one to look up."""

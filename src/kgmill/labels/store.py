@@ -31,6 +31,8 @@ OWN_RELATIONS = "kgmill:"
 """How the relation begins in a label that is about something other than a fact."""
 SAME_AS = f"{OWN_RELATIONS}same_as"
 """A label on (first, SAME_AS, second) says whether two entities are one."""
+NAME = f"{OWN_RELATIONS}name"
+"""A label on (entity, NAME, text) says whether that text is a right name for the entity."""
 
 LABEL_FILE = RecordFormat("a file of labels")
 LABEL_STUDIO_USER = "Label Studio user "

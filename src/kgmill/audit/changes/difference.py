@@ -16,10 +16,7 @@ from kgmill.audit.sampling.ordering import texts
 from kgmill.graph.tables import RENAMED, TRIPLE, read_table
 from kgmill.io.files import replacing
 from kgmill.io.sql import Connection, parquet
-from kgmill.labels.store import OWN_RELATIONS
-
-NAME = f"{OWN_RELATIONS}name"
-"""A label on (entity, NAME, text) says whether that text is a right name for the entity."""
+from kgmill.labels.store import NAME
 
 _RESPELT = """
     create table respelt as

@@ -9,13 +9,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from kgmill.audit.changes.baseline import Baseline
-from kgmill.audit.changes.difference import NAME
 from kgmill.audit.paths import AuditPaths
 from kgmill.audit.sampling.ordering import as_table
 from kgmill.graph.words import readable
 from kgmill.io.sql import database
 from kgmill.labels.statements import Statement, Term, describe
-from kgmill.labels.store import Answer, Triple
+from kgmill.labels.store import NAME, Answer, Triple
 
 NAME_TERM = Term(NAME, "name", "Judge by the entity's id, link and description.", "", "[X] is called “[Y]” .", True)
 

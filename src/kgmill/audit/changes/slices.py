@@ -16,9 +16,9 @@ from typing import get_args
 import pyarrow as pa
 
 from kgmill.audit.change_outcome import Kind, Scope, Slice
-from kgmill.audit.changes.difference import NAME
 from kgmill.audit.settings import ChangeSettings
 from kgmill.io.sql import Connection
+from kgmill.labels.store import NAME
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
 """The most suspicious first."""
