@@ -8,6 +8,7 @@ from pathlib import Path
 from kgmill.errors import KgmillError
 from kgmill.io.urls import Url
 from kgmill.runtime.progress import warn
+from kgmill.runtime.wording import counted
 from kgmill.tasks import paths
 from kgmill.tasks.stage import NotifySettings, load
 from kgmill.workspace.result import RunResult
@@ -31,7 +32,7 @@ def notify(root: Path, state: str, result: RunResult) -> None:
     # Chat services read markup in `text`, so it holds none of the user's own text.
     text = f"kgmill: {state}." + (f" Verdict: {result.verdict}." if result.verdict else "")
     if hours is not None:
-        text += f" {result.labels_wanted:,} labels wanted, awaited for {hours:.0f} h."
+        text += f" {counted(result.labels_wanted, 'label')} wanted, awaited for {hours:.0f} h."
     message = {
         "text": text,
         "workspace": root.name,

@@ -5,6 +5,7 @@ from typing import Any
 from kgmill.errors import KgmillError
 from kgmill.inference.records import ANSWERS_MANIFEST, MANIFEST, QUERY_RESULTS, write_idle_manifest
 from kgmill.inference.settings import CauseSettings, InferSettings
+from kgmill.runtime.wording import counted
 
 from . import paths
 from .stage import Stage, load
@@ -73,7 +74,7 @@ def _ask_network(network_file: str, settings: InferSettings) -> dict[str, Any]:
         write_parquet(paths.ANSWERS / "cases.parquet", cases.table)
         notes += cases.notes
         n_cases = len(cases.table)
-    say("\n".join([*notes, f"Answered {len(answers):,} queries and {n_cases:,} cases. See {PAGE}"]))
+    say("\n".join([*notes, f"Answered {counted(len(answers), 'query')} and {counted(n_cases, 'case')}. See {PAGE}"]))
     return {"queries": len(answers), "cases": n_cases, "notes": notes}
 
 
@@ -104,7 +105,8 @@ def _rank_causes(relation: str, settings: CauseSettings) -> dict[str, Any]:
         cases = rank_cases(ranker, settings.cases, top=settings.top, explain=True)
         write_parquet(paths.ANSWERS / "causes.parquet", cases.table)
         notes, n_cases = notes + cases.notes, cases.n_cases
-    say("\n".join([*notes, f"Ranked the causes of {len(rankings):,} queries and {n_cases:,} cases. See {CAUSES_PAGE}"]))
+    asked = f"{counted(len(rankings), 'query')} and {counted(n_cases, 'case')}"
+    say("\n".join([*notes, f"Ranked the causes of {asked}. See {CAUSES_PAGE}"]))
     return {"queries": len(rankings), "cases": n_cases, "notes": notes}
 
 

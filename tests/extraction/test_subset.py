@@ -93,5 +93,5 @@ def test_a_new_subset_needs_no_source(tmp_path):
     )
     stage("extract", tmp_path)
     (tmp_path / "g.tsv").unlink()
-    assert "1 triples, 2 entities" in stage("subset", tmp_path).stderr
+    assert "1 triple, 2 entities, 1 relation" in stage("subset", tmp_path).stderr
     assert triples_of(tmp_path / "data" / "graph" / "triples") == [("a", "s", "c")]

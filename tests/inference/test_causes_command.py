@@ -64,7 +64,7 @@ def test_the_stage_ranks_causes_without_a_network(tmp_path):
     (tmp_path / "cases.tsv").write_text(CASES)
     settings = {"relation": "shows", "cases": "cases.tsv", "queries": [{"present": "noise"}], "top": 1}
     (tmp_path / "params.yaml").write_text(json.dumps({"infer": {"causes": settings}}))
-    assert "1 queries and 2 cases" in stage("infer", tmp_path).stderr
+    assert "1 query and 2 cases" in stage("infer", tmp_path).stderr
     answers = tmp_path / "data" / "answers"
     table = pq.read_table(answers / "causes.parquet")
     assert table["cause"].to_pylist() == ["<b>bearing</b>", "clog"] and "clog -shows->" in table["for"][1].as_py()

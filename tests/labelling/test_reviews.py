@@ -47,7 +47,7 @@ def test_a_suspect_goes_out_with_its_reason_and_comes_back_with_a_right_value(be
     # A spreadsheet has rewritten the id, and the curator has typed a name in another letter case.
     first |= {"tail": "7", "correct": "No", "right_value": "TIRANA", "note": "from the atlas"}
     write_rows(bench.root / "review.csv", [first, second], delimiter=";")
-    assert "1 new labels" in kgmill("labels", "import", "review.csv", cwd=bench.root).stdout
+    assert "1 new label," in kgmill("labels", "import", "review.csv", cwd=bench.root).stdout
     store = LabelStore(bench.paths.labels)
     [label] = store.history
     assert (label.triple, label.queue, label.note) == (CAPITALS[0], "suspects", "from the atlas")

@@ -6,13 +6,9 @@ from kgmill.audit.history.frames import NEW_TRIPLES
 from kgmill.audit.history.ledger import BASE
 from kgmill.audit.outcome import AccuracyRange, Estimate, Gate, Outcome, percent
 from kgmill.audit.paths import AuditPaths
+from kgmill.runtime.wording import counted
 
 HEADINGS = {"pass": "Passed", "fail": "Failed", "inconclusive": "Inconclusive", "needs_labels": "Undecided"}
-
-
-def counted(count: int, noun: str) -> str:
-    """Return a number with its noun, in the plural where need be."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def summarise(outcome: Outcome, has_additions: bool) -> str:

@@ -12,7 +12,7 @@ from kgmill.audit.findings import ROUND_PURPOSES, Samples, Work
 from kgmill.audit.history.attempts import AttemptHistory
 from kgmill.audit.history.ledger import DEPARTED, ESTIMATE, Check, Event
 from kgmill.audit.history.rounds import RoundState
-from kgmill.audit.messages import counted, next_step, summarise
+from kgmill.audit.messages import next_step, summarise
 from kgmill.audit.outcome import (
     ADDITIONS,
     DELETED_ERROR,
@@ -33,6 +33,7 @@ from kgmill.audit.statistics.gate import CORRECT, UNSURE
 from kgmill.audit.surveys import DECIMALS
 from kgmill.io.files import write_parquet
 from kgmill.labels.store import Triple
+from kgmill.runtime.wording import counted
 
 HOUR_DECIMALS = 4
 GATE_PURPOSES = ("release", *ROUND_PURPOSES.values())

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from kgmill.cli import Commands, add_command
 from kgmill.errors import KgmillError, UsageError
+from kgmill.runtime.wording import counted
 
 if TYPE_CHECKING:
     from kgmill.audit.paths import AuditPaths
@@ -69,7 +70,7 @@ def export(arguments: Namespace) -> None:
         print(f"No {queue} are left to review." if queue else f"No label is wanted. `{paths.rerun}` gives the verdict.")
         return
     path, count = written
-    print(f"{path}: {count:,} tasks. Answer yes, no or cannot tell, as far down as you like.")
+    print(f"{path}: {counted(count, 'task')}. Answer yes, no or cannot tell, as far down as you like.")
     if queue == "duplicates":
         print("After a yes, the first entity is kept, unless you put the other's id in the column `right_value`.")
     elif queue:
@@ -90,8 +91,10 @@ def import_(arguments: Namespace) -> None:
         raise UsageError("--model needs the names of the model's sheets, and takes neither --annotator nor --prefer.")
     else:
         counts = import_model_sheets(arguments.files, paths, arguments.model)
-    kind = "labels" if arguments.model is None else f"verdicts of {arguments.model}"
-    print(f"{counts.new:,} new {kind}, {counts.changed:,} changed, {counts.unchanged:,} already stored.")
+    new = counted(counts.new, "new label")
+    if arguments.model is not None:
+        new = f"{counted(counts.new, 'new verdict')} of {arguments.model}"
+    print(f"{new}, {counts.changed:,} changed, {counts.unchanged:,} already stored.")
     for remark in counts.remarks:
         print(remark)
     if counts.new or counts.changed:
@@ -103,7 +106,7 @@ def new_round(arguments: Namespace) -> None:
     from kgmill.audit.audit import new_round
 
     paths, settings = _locate(arguments.dir)
-    print(f"Opened a round on {new_round(paths, settings):,} candidates. Next: {paths.rerun}")
+    print(f"Opened a round on {counted(new_round(paths, settings), 'candidate')}. Next: {paths.rerun}")
 
 
 def restart(arguments: Namespace) -> None:

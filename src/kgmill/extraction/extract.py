@@ -27,6 +27,7 @@ from kgmill.io.streams import TruncatedFileError
 from kgmill.runtime.environment import cache_folder
 from kgmill.runtime.plugins import plugin_files
 from kgmill.runtime.progress import warn
+from kgmill.runtime.wording import counted
 from kgmill.runtime.workers import LOCAL, Workers
 
 IN_MEMORY = "memory"
@@ -227,7 +228,7 @@ def _check_losses(writer: GraphWriter, settings: ExtractSettings) -> None:
     if counts.rejected:
         problem = f"{writer.name}: {counts.rejected:,} of {counts.lines:,} {line}s cannot be read"
     else:
-        problem = f"{writer.name}: {counts.rejected_statements:,} statements cannot be read"
+        problem = f"{writer.name}: {counted(counts.rejected_statements, 'statement')} cannot be read"
     if counts.rejected <= settings.max_rejected_share * counts.lines or settings.excerpt:
         warn(f"{problem}. They are in the `rejected` table.{examples}")
         return

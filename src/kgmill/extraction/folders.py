@@ -15,12 +15,22 @@ import pyarrow.parquet as pq
 from kgmill.errors import KgmillError
 from kgmill.graph.tables import GRAPH_MANIFEST, MANIFEST, SCHEMAS
 from kgmill.io.files import file_hash, read_json, replacing, sync
+from kgmill.runtime.wording import counted
 
 SHARD_ROWS = 250_000
 SCRATCH_MARK = ".kgmill-scratch"
 """The file that shows that kgmill made a scratch folder, and so may empty it."""
 
 _SHOWN_IF_ANY = ("attributes", "properties", "denied", "disputed", "schema", "duplicates", "rejected")
+_NOUNS = {
+    "triples": "triple",
+    "entities": "entity",
+    "relations": "relation",
+    "attributes": "attribute",
+    "properties": "property",
+    "schema": "axiom",
+    "duplicates": "duplicate",
+}
 _TABLE = "|".join([*SCHEMAS, "rejected"])
 _SHARD = re.compile(rf"({_TABLE})/\d{{5,}}\.parquet")
 _REPETITIVE_COLUMNS = [
@@ -52,7 +62,9 @@ def summary(manifest: dict[str, Any], if_any: Sequence[str] = _SHOWN_IF_ANY) -> 
     """Return a manifest's counts in one line. Those in `if_any` are shown unless they are zero."""
     counts = manifest["counts"]
     shown = ["triples", "entities", "relations", *(name for name in if_any if counts.get(name))]
-    return ", ".join(f"{counts[name]:,} {'axioms' if name == 'schema' else name}" for name in shown)
+    return ", ".join(
+        counted(counts[name], _NOUNS[name]) if name in _NOUNS else f"{counts[name]:,} {name}" for name in shown
+    )
 
 
 def check_replaceable(out: Path) -> None:

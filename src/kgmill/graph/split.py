@@ -130,11 +130,11 @@ def split(graph: Path, out: Path, settings: SplitSettings) -> Split:
 
 
 _NOTES = {
-    "test_in_train": "Leak: the source lists {:,} test triples in training too. They only test.",
-    "valid_in_train": "Leak: the source lists {:,} validation triples in training too. They are not trained on.",
-    "test_in_valid": "Leak: the source lists {:,} test triples in validation too. They only test.",
+    "test_in_train": "Leak: the source lists {:,} of its test triples in training too. They only test.",
+    "valid_in_train": "Leak: the source lists {:,} of its validation triples in training too. They are not trained on.",
+    "test_in_valid": "Leak: the source lists {:,} of its test triples in validation too. They only test.",
     "negatives_known_true": "Leak: {:,} of the source's negative examples are triples of the graph.",
-    "test_with_unseen": "{:,} test triples have an entity or relation that training lacks. They are still measured.",
+    "test_with_unseen": "Training lacks an entity or relation of {:,} of the test triples. All are still measured.",
 }
 
 

@@ -12,6 +12,7 @@ from kgmill.graph.tables import TRIPLE, filled_tables
 from kgmill.graph.words import readable
 from kgmill.io.sql import database
 from kgmill.labels.store import Triple
+from kgmill.runtime.wording import counted
 
 MOST_STATEMENTS = 5
 MOST_VALUES = 8
@@ -46,7 +47,9 @@ def property_lines(triples: Collection[Triple], graph: Path) -> dict[Triple, lis
         statements = groupby(of_triple, lambda row: row["statement"])
         distinct = sorted({line for _, of_statement in statements if (line := _line(list(of_statement)))})
         hidden = len(distinct) - MOST_STATEMENTS
-        lines[triple] = distinct[:MOST_STATEMENTS] + ([f"and {hidden:,} more statements"] if hidden > 0 else [])
+        lines[triple] = distinct[:MOST_STATEMENTS] + (
+            [f"and {counted(hidden, 'more statement')}"] if hidden > 0 else []
+        )
     return lines
 
 

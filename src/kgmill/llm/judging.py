@@ -15,6 +15,7 @@ from kgmill.llm.journal import Exchange, Journal, question_hash
 from kgmill.llm.replies import Reply
 from kgmill.llm.settings import LlmSettings
 from kgmill.runtime.progress import say, track, warn
+from kgmill.runtime.wording import counted
 
 MOST_FAILURES = 5
 """Asking stops once so many replies have held no verdict, if they are also the majority."""
@@ -29,7 +30,7 @@ def judge(prompts: Mapping[Triple, str], settings: LlmSettings, folder: Path, lo
     with FileLock(lock):
         journal = Journal(folder)
         if (questions := _open_questions(prompts, settings, journal)) and journal.spent < settings.budget:
-            say(f"Asking {settings.model} at {settings.url} about {len(questions):,} triples.")
+            say(f"Asking {settings.model} at {settings.url} about {counted(len(questions), 'triple')}.")
             try:
                 _Interview(settings, journal).hold(questions)
             except KgmillError as error:
@@ -39,7 +40,8 @@ def judge(prompts: Mapping[Triple, str], settings: LlmSettings, folder: Path, lo
                 ) from None
             say(_account(settings, journal))
     if journal.spent >= settings.budget > 0 and (left := len(_open_questions(prompts, settings, journal))):
-        warn(f"llm.budget is spent, and {settings.model} was not asked about {left:,} triples. Raise it to go on.")
+        unasked = counted(left, "triple")
+        warn(f"llm.budget is spent, and {settings.model} was not asked about {unasked}. Raise it to go on.")
 
     verdicts = [(each, each.chance) for each in journal.exchanges if each.model == settings.model]
     by_question = {each.question: chance for each, chance in verdicts if chance is not None}
@@ -61,8 +63,8 @@ def _open_questions(prompts: Mapping[Triple, str], settings: LlmSettings, journa
 
 def _account(settings: LlmSettings, journal: Journal) -> str:
     tokens = sum(each.tokens for each in journal.exchanges)
-    counted = f", for {tokens:,} tokens" if tokens else ""
-    return f"This workspace has sent {journal.spent:,} of the {settings.budget:,} requests in llm.budget{counted}."
+    used = f", for {tokens:,} tokens" if tokens else ""
+    return f"This workspace has sent {journal.spent:,} of the {settings.budget:,} requests in llm.budget{used}."
 
 
 class _Interview:

@@ -5,7 +5,6 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from kgmill.audit.change_outcome import CHANGES, SliceCheck
-from kgmill.audit.messages import counted
 from kgmill.audit.paths import AuditPaths
 from kgmill.audit.sampling.ordering import as_table
 from kgmill.audit.statistics import Verdict
@@ -13,6 +12,7 @@ from kgmill.graph.naming import Names
 from kgmill.graph.words import readable
 from kgmill.io.sql import Connection
 from kgmill.labels.store import NAME, Triple
+from kgmill.runtime.wording import counted
 
 EXAMPLES = 3
 SLICES_SHOWN = 8

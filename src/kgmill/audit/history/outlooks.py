@@ -8,6 +8,7 @@ from kgmill.audit.history.ledger import Lesson
 from kgmill.audit.outcome import Outlook, RoundQueue
 from kgmill.audit.statistics.intervals import Floats
 from kgmill.audit.statistics.steps import Forecast
+from kgmill.runtime.wording import counted
 
 AHEAD = 100
 """An outlook is for this many labels."""
@@ -76,7 +77,7 @@ def between_rounds(queue: RoundQueue, labels: int, facts: int, chances: Floats) 
 
 
 def _labels(count: int) -> str:
-    return f"{count:,} label{'s' * (count != 1)}"
+    return counted(count, "label")
 
 
 def _about(count: float) -> str:

@@ -22,6 +22,7 @@ from kgmill.io.sql import database
 from kgmill.logic.constraints.checking import check_graph, check_listed
 from kgmill.logic.constraints.results import BREACH_KEY, SHAPE, Checked, listed_in
 from kgmill.logic.constraints.settings import ConstraintSettings
+from kgmill.runtime.wording import counted
 
 STORED = ("constraints.parquet", "breaches.parquet")
 """If the folder of the last pass has its result in these files, nothing need be learnt from it again."""
@@ -114,10 +115,10 @@ def require_no_new_breach(
             for place, name in enumerate(counts)
         ]
         failed = [finding.name for finding in run_checks(db, checks) if finding.blocks]
-    lines = [f"The graph has {_count(len(blocking), 'new breach')} of declared constraints since the last pass."]
+    lines = [f"The graph has {counted(len(blocking), 'new breach')} of declared constraints since the last pass."]
     for name in failed:
         examples = blocking.filter(pc.field("constraint") == name).slice(0, EXAMPLES_SHOWN)
-        lines.append(f"  {name}: {_count(counts[name], 'new breach')}")
+        lines.append(f"  {name}: {counted(counts[name], 'new breach')}")
         lines += [f"    {line}" for line in in_words(examples, graph)]
     if rest := len(blocking) - sum(counts.values()):
         lines.append(f"  Other constraints have {rest:,} more.")
@@ -161,7 +162,3 @@ def _triple(row: Mapping[str, str]) -> Triple:
 
 def _texts(texts: set[str]) -> pa.Array:
     return pa.array(sorted(texts), pa.string())
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 'es'}"
