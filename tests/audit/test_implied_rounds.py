@@ -41,7 +41,7 @@ def test_a_small_sample_releases_them_and_they_never_pad_the_candidates(tmp_path
     assert (outcome.implied, outcome.predicted, outcome.verified) == (len(SOURCE), 0, 0)
     assert outcome.implied_rounds[0].labels_used < 70
     assert outcome.additions_accuracy is None and outcome.implied_accuracy.lower >= 0.9
-    assert f"{len(SOURCE):,} implied facts can be released. Their accuracy is at least 90" in outcome.summary
+    assert f"{len(SOURCE):,} implied facts can be released, with an accuracy of at least 90" in outcome.summary
     assert replay(bench.paths.out, bench.paths.labels, bench.paths.audits) == []
 
 

@@ -87,7 +87,7 @@ def test_a_new_round_takes_the_unreleased_candidates_and_barren_rounds_cost_risk
     bench.finish()
     released, later = set(bench.additions()), facts(600, seed=9, relation="new")
     bench.set_candidates(candidates := list(dict.fromkeys(later + RANKING)))
-    assert "A new round (`kgmill labels new-round`) should release" in bench.audit().summary
+    assert "A new round (`kgmill labels new-round`) should release" in bench.audit().forecast
     for risk in (0.05, 0.05 / 4):
         assert new_round(bench.paths, bench.parsed) == len(set(candidates) - released - bench.errors_found())
         latest = bench.audit().rounds[-1]
@@ -180,7 +180,7 @@ def test_the_outcome_leads_with_intervals_and_says_what_each_covers(tmp_path):
     # The 380 unlabelled candidates passed as a group, so at most 37 of them are wrong.
     assert (additions.triples, additions.confidence) == (400, 0.95)
     assert additions.lower == pytest.approx(1 - 37 / 400)
-    assert "Their accuracy is at least 90.7% (95% confidence)." in outcome.summary
+    assert "with an accuracy of at least 90.7% (95% confidence)." in outcome.summary
 
 
 def test_dropping_rejected_candidates_leaves_an_open_round_as_it_was(bench):
@@ -200,7 +200,7 @@ def test_the_budget_closes_a_round_and_a_stricter_threshold_reopens_it(bench):
     outcome = bench.audit()
     (spent,) = outcome.rounds
     assert spent.state == "closed" and 40 < spent.labels_used <= 50
-    assert "Raising audit.round_budget to" in outcome.summary
+    assert "Raising audit.round_budget to" in outcome.forecast
     bench.settings |= {"round_budget": 600, "threshold": 0.98}
     assert {gate.threshold for gate in bench.audit().rounds[0].gates} == {0.98}
 
@@ -233,7 +233,7 @@ def test_labels_teach_first_and_only_a_fresh_sample_certifies(bench):
     bench.label(bench.triples)
     outcome, taught = bench.audit(), set()
     while outcome.rounds[0].teaching:
-        assert "will teach the order" in outcome.summary and not outcome.predicted
+        assert "will teach the order" in outcome.forecast and not outcome.predicted
         taught.update(map(triple_of, read_sheet(outcome.sheet)))
         bench.label(taught)
         outcome = bench.audit()

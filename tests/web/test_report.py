@@ -14,9 +14,10 @@ from workspaces import write_tsv
 from kgmill.errors import BlockedError, KgmillError
 from kgmill.graph.settings import SplitSettings
 from kgmill.graph.split import split
-from kgmill.graph.tables import GRAPH_MANIFEST, MANIFEST, TRIPLE
+from kgmill.graph.tables import GRAPH_MANIFEST, MANIFEST, TRIPLE, read_table
 from kgmill.graph.validation import VALIDATION_FORMAT
 from kgmill.io.files import write_json, write_parquet, write_text
+from kgmill.labels.store import SAME_AS, Label, LabelStore
 from kgmill.tasks import evaluate, paths
 from kgmill.tasks.pipeline import NAMES, stage
 from kgmill.tasks.run_report import IN_FLOW, report_failure, reporting
@@ -226,3 +227,17 @@ def test_each_list_links_to_a_file_with_all_its_rows_and_the_release_keeps_them(
         assert report.triples("breaches") == {("=1+1", "height", "1_000")} and "<i>tall" not in report.page
         assert [(row["head"], row["tail_name"]) for row in files["lists/breaches.csv"]] == [("'=1+1", "1_000")]
         assert report.triples("duplicates") == {("a", "kgmill:same_as", "b")}
+
+
+def test_a_triple_that_a_merge_moves_is_not_counted_as_added(bench, run):
+    outcome = bench.finish()
+    pair = (GRAPH[0][0], SAME_AS, GRAPH[1][0])
+    merge = Label(triple=pair, answer="correct", annotator="ann", via="page", queue="duplicates")
+    LabelStore(bench.paths.labels).add([merge])
+    bench.audit()
+    report = run()
+    origins = read_table(bench.root / "releases/latest/triples.parquet")["origin"].to_pylist()
+    added = origins.count("predicted") + origins.count("verified")
+    assert "merged" in origins and 0 < added <= outcome.predicted + outcome.verified
+    assert f"{len(origins) - added:,} of the source's triples and {added} additions" in report.headline
+    assert conclude(bench.root, NAMES, "infer", None).lines[0] == f"Added to the graph: {added} additions, such as"

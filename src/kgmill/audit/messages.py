@@ -86,12 +86,12 @@ def _gate_finding(outcome: Outcome) -> str:
     if gate.unsure:
         labels += f', {gate.unsure:,} of those "cannot tell"'
     if gate.verdict == "pass":
-        return f"the gate found {subject} above {threshold}, at a risk of {percent(gate.risk)} ({labels})."
+        return f"the gate at {threshold} found {labels}."
     if gate.verdict == "fail":
         return f"the gate found that {subject} is not above {threshold} ({labels})."
     if gate.verdict == "inconclusive":
         return f"the gate found {subject} too close to {threshold} to call ({labels})."
-    wanted = counted(outcome.labels_wanted, "more label")
+    wanted = counted(outcome.labels_wanted, "more label" if gate.labels_used else "label")
     so_far = f" ({labels} so far)" if gate.labels_used else ""
     return f"the gate wants about {wanted} to tell whether {subject} is above {threshold}{so_far}."
 
@@ -108,7 +108,7 @@ def _additions(outcome: Outcome) -> list[str]:
     none = "" if outcome.implied else ", so none is added"
     if accuracy := outcome.additions_accuracy:
         verified = f", {outcome.verified:,} of them verified one by one" if outcome.verified else ""
-        sentences = [f"{total} can be released{verified}.", _bound(accuracy)]
+        sentences = [f"{total} can be released{verified}{_bound(accuracy)}."]
     elif outcome.predicted:
         sentences = [f"{total} can be released, each checked one by one."]
     elif outcome.verified:
@@ -121,19 +121,18 @@ def _additions(outcome: Outcome) -> list[str]:
         sentences = [f"No addition could be certified{none}."]
     if outcome.implied:
         facts = counted(outcome.implied, "implied fact")
-        sentences.append(f"{facts} can be released{' too' if outcome.predicted + outcome.verified else ''}.")
-        sentences += [_bound(outcome.implied_accuracy)] if outcome.implied_accuracy else []
+        released = f"So can {facts}" if outcome.predicted + outcome.verified else f"{facts} can be released"
+        sentences.append(f"{released}{_bound(outcome.implied_accuracy)}.")
     if outcome.breaching:
         sentences.append(f"The declared constraints hold back {counted(outcome.breaching, 'certified fact')}.")
-    sentences += [outlook.text for outlook in outcome.outlooks]
     if is_open and all(outlook.queue != "candidates" for outlook in outcome.outlooks):
         wanted = counted(outcome.rounds[-1].labels_wanted, "more label")
         sentences.append(f"The open round wants about {wanted} for its next step.")
     return sentences
 
 
-def _bound(accuracy: AccuracyRange) -> str:
-    return f"Their accuracy is {accuracy.text} ({percent(accuracy.confidence)} confidence)."
+def _bound(accuracy: AccuracyRange | None) -> str:
+    return f", with an accuracy of {accuracy.text} ({percent(accuracy.confidence)} confidence)" if accuracy else ""
 
 
 def _how_to_label(outcome: Outcome, paths: AuditPaths, annotate: str) -> str:

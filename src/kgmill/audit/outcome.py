@@ -266,6 +266,11 @@ class Outcome(Record):
     """The sheet to fill in, if any label is wanted."""
 
     @property
+    def forecast(self) -> str:
+        """Return what the next labels should release, in sentences, or nothing."""
+        return " ".join(outlook.text for outlook in self.outlooks)
+
+    @property
     def exit_code(self) -> Exit:
         """Return the code that a command ends with on this verdict."""
         return {"pass": Exit.DONE, "needs_labels": Exit.AWAITING_LABELS}.get(self.verdict, Exit.BLOCKED)

@@ -18,6 +18,9 @@ from kgmill.io.records import Record, RecordFormat
 
 RECORD_FORMAT = RecordFormat("a record of a release")
 
+ADDED = ("predicted", "verified", "implied")
+"""The origins of the triples that no source has."""
+
 
 class Rejection(Record):
     """One verdict of "wrong" on which a release withheld a triple."""
@@ -75,6 +78,16 @@ class ReleaseRecord(Record):
     def number(self) -> int:
         """Return the release's name as a number."""
         return int(self.name)
+
+    @property
+    def added(self) -> int:
+        """Return the number of triples that the release adds. One that a merge has moved is still the source's."""
+        return sum(self.triples.get(origin, 0) for origin in ADDED)
+
+    @property
+    def from_source(self) -> int:
+        """Return the number of the source's triples in the release."""
+        return sum(self.triples.values()) - self.added
 
     @property
     def day(self) -> str:

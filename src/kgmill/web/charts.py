@@ -100,7 +100,7 @@ def size_chart(releases: Sequence[ReleaseRecord]) -> Chart:
     totals = [(release.number, sum(release.triples.values())) for release in releases]
     series = [
         Series("with the additions", "rings", "accent", totals),
-        Series("from the source", "dots", "ink", [(each.number, each.triples["source"]) for each in releases]),
+        Series("from the source", "dots", "ink", [(each.number, each.from_source) for each in releases]),
     ]
     y_ticks = _count_ticks(max(total for _, total in totals))
     return _in_pixels(Chart("Release", "Triples", _release_ticks(releases), y_ticks, series))

@@ -71,6 +71,7 @@ class LatestRelease(BaseModel):
     name: str
     date: datetime
     triples: dict[str, int]
+    added: int
     accuracy: str
 
 
@@ -175,7 +176,7 @@ def _headline(
         return told(tone, title, summary, "label", "run")
     if wanted:
         return told(tone, title, outcome.summary, *(("run", "label") if fresh else ("label", "run")))
-    return told(tone, title, outcome.summary, "run", "new-round")
+    return told(tone, title, outcome.summary, "run", "new-round", advice="" if fresh else outcome.forecast)
 
 
 def _latest_release(view: WorkspaceView) -> LatestRelease | None:
@@ -185,7 +186,9 @@ def _latest_release(view: WorkspaceView) -> LatestRelease | None:
     if record.interval:
         bounds = {end: record.interval[end] for end in ("lower", "upper")}
         accuracy = AccuracyRange.model_construct(None, **bounds).text
-    return LatestRelease(name=record.name, date=record.date, triples=record.triples, accuracy=accuracy)
+    return LatestRelease(
+        name=record.name, date=record.date, triples=record.triples, added=record.added, accuracy=accuracy
+    )
 
 
 def _pace(view: WorkspaceView, labels: list[Label], queue: Queue | None) -> float:

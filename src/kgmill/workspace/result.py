@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from kgmill.errors import Exit, KgmillError
+from kgmill.release.history import ADDED
 from kgmill.release.store import TRIPLES
+from kgmill.runtime.wording import counted
 from kgmill.tasks import paths
 from kgmill.tasks.run_report import run_end, write_report
 
@@ -48,6 +50,8 @@ def conclude(root: Path, finished: Sequence[str], stage: str | None, error: Kgmi
     release = root / paths.RELEASES / end.publication.record.name if end.publication else None
     lines = _describe_additions(release) if release else []
     lines.append(f"Verdict: {outcome.summary}")
+    if outcome.forecast:
+        lines.append(f"Outlook: {outcome.forecast}")
     if exit_code != outcome.exit_code:
         lines.append(f"Stopped: {error}")
     elif outcome.next_step:
@@ -64,7 +68,7 @@ def _describe_additions(release: Path) -> list[str]:
     from kgmill.graph.naming import Names
     from kgmill.graph.tables import TRIPLE, read_table
 
-    additions = read_table(release / TRIPLES, [*TRIPLE, "origin", "score"]).filter(pc.field("origin") != "source")
+    additions = read_table(release / TRIPLES, [*TRIPLE, "origin", "score"]).filter(pc.field("origin").isin(ADDED))
     if not len(additions):
         return ["No addition is certified, so the release holds the existing graph alone."]
     # The best fact of each of several relations says more than the very best few, which are all alike.
@@ -73,4 +77,7 @@ def _describe_additions(release: Path) -> list[str]:
         best_of_relation.setdefault(row["relation"], [row[column] for column in TRIPLE])
     shown = list(best_of_relation.values())[:FACTS_SHOWN]
     names = Names.of(release, shown)
-    return [f"Added {len(additions):,} facts, such as:", *("  " + " | ".join(names.triple(fact)) for fact in shown)]
+    implied = len(additions.filter(pc.field("origin") == "implied"))
+    sizes = {"addition": len(additions) - implied, "implied fact": implied}
+    added = " and ".join(counted(size, noun) for noun, size in sizes.items() if size)
+    return [f"Added to the graph: {added}, such as", *("  " + " | ".join(names.triple(fact)) for fact in shown)]

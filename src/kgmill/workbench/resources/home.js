@@ -90,7 +90,7 @@ function releaseFigures(release) {
     figure(when, `Release ${release.name}`),
     figure("the source's accuracy", release.accuracy),
     figure("triples", count(total)),
-    figure("of them added", count(total - (release.triples.source ?? 0))),
+    figure("of them added", count(release.added)),
   );
 }
 
