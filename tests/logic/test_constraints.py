@@ -194,3 +194,10 @@ def test_planted_errors_are_the_only_breaches_of_what_is_learnt_without_types(tm
 def test_a_wrong_declaration_is_named(constraint, message):
     with pytest.raises(KgmillError, match=message):
         ConstraintSettings.parse({"declared": [constraint]}, "params.yaml")
+
+
+def test_a_reason_names_a_triple_once_where_a_path_turns_back_on_it(tmp_path):
+    graph = write_graph(tmp_path, [("a", "route", "b"), ("x", "contains", "a"), ("y", "contains", "b")])
+    rule = {"kind": "path", "relation": "route", "path": [{"inverse": "contains"}, "contains"]}
+    [reason] = check_graph(graph, declared(rule), {}).breaches["reason"].to_pylist()
+    assert reason.endswith("the graph has: x — contains — a.")

@@ -11,7 +11,7 @@ from kgmill.labels.store import LabelStore
 
 def answer(visitor, key, given, **timing):
     visitor.press(key, **timing)
-    visitor.sees("#progress", f"{given} by you")
+    visitor.sees("#progress", f"{given} in this tab")
 
 
 def accept_name(visitor):
@@ -46,7 +46,7 @@ def test_labelling_by_keys_on_a_phone_stores_and_withdraws_nothing_unseen(tmp_pa
         answer(ann, "y", 1, after=90)
         answer(ann, "c", 2)
         page.click("#undo")
-        ann.sees("#progress", "1 by you")
+        ann.sees("#progress", "1 in this tab")
         answer(ann, "u", 1, after=90)
         answer(ann, "Space", 1)
         answer(ann, "Enter", 1)
@@ -90,7 +90,7 @@ def test_two_people_pass_on_a_skip_and_their_pages_outlive_the_server(tmp_path, 
     with serving(tmp_path):
         one.page.close()
         other.page.reload()
-        other.sees("#progress", "0 by you")
+        other.sees("#progress", "0 in this tab")
         other.press("e")
         other.page.keyboard.type("e399")
         answer(other, "Enter", 1)

@@ -110,9 +110,9 @@ def _additions(outcome: Outcome) -> list[str]:
         verified = f", {outcome.verified:,} of them verified one by one" if outcome.verified else ""
         sentences = [f"{total} can be released{verified}{_bound(accuracy)}."]
     elif outcome.predicted:
-        sentences = [f"{total} can be released, each checked one by one."]
+        sentences = [f"{total} can be released, checked one by one."]
     elif outcome.verified:
-        sentences = [f"{total} can be released, each verified by a person."]
+        sentences = [f"{total} can be released, verified by people."]
     elif not outcome.rounds:
         sentences = [f"No round of additions has been audited{none}."]
     elif is_open:

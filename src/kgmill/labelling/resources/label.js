@@ -97,7 +97,7 @@ function show(view, isPoll = false) {
   $("purpose").textContent = PURPOSES[view.purpose] ?? "";
   $("bar").value = view.left ? view.done / (view.done + view.left) : 1;
   const overall = view.left ? `${view.done} labelled · about ${view.left} to go · ` : "";
-  $("progress").textContent = `${overall}${view.yours} by you`;
+  $("progress").textContent = `${overall}${view.yours} in this tab`;
   fill($("last"), last?.answer ? ["Your last answer: ", mark(last), " · ", words(last)] : "You have not answered yet.");
   for (const button of $("keys").querySelectorAll(".row button")) button.disabled = button === $("undo") ? !last : !current;
   if (current) {

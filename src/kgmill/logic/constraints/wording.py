@@ -27,8 +27,10 @@ DESCRIBED = f"""
     evidence as (
         select i, list(struct_pack(head := heads.id, relation := said.id, tail := tails.id) order by place) as support,
                string_agg(heads.name || ' — ' || said.name || ' — ' || tails.name, '; ' order by place)
-                   filter (place <= {TRIPLES_NAMED}) || if(count(*) > {TRIPLES_NAMED}, '; and more', '') as facts
-        from cited join name as heads on heads.e = h join name as tails on tails.e = t join said using (p) group by i
+                   filter (place <= {TRIPLES_NAMED} and is_first)
+                   || if(count(*) > {TRIPLES_NAMED}, '; and more', '') as facts
+        from (select *, place = min(place) over (partition by i, h, p, t) as is_first from cited)
+        join name as heads on heads.e = h join name as tails on tails.e = t join said using (p) group by i
     )
     select heads.id as head, coalesce(said.id, '{TYPE_COLUMN}') as relation, coalesce(tails.id, value) as tail,
            t is null as literal, standing.id as "constraint", kind, declared, strength,

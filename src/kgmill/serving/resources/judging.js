@@ -41,10 +41,10 @@ function sourceLine(sources) {
 /** Return an entity's panel. `linkTo` gives the address of its page, where the application has one. */
 function profile(entity, { linkTo = null, withDescription = true } = {}) {
   const name = entity.name;
-  const values = (facts) => facts.values.map((value, i) => [i > 0 && ", ", element("bdi", "", value)]);
+  const values = (facts) => facts.values.map((value, i) => [i > 0 && "; ", element("bdi", "", value)]);
   const arrow = () => element("abbr", { title: "The other entities have this one as their tail" }, "← ");
   const line = (facts) =>
-    element("li", { dir: "auto" }, element("span", "muted", facts.is_incoming && arrow(), facts.name), " ", values(facts), facts.has_more && ", …");
+    element("li", { dir: "auto" }, element("span", "muted", facts.is_incoming && arrow(), facts.name), " ", values(facts), facts.has_more && "; …");
   const unfold = ({ target }) => {
     target.closest(".profile").classList.add("unfolded");
     target.remove();
@@ -55,7 +55,7 @@ function profile(entity, { linkTo = null, withDescription = true } = {}) {
     element("h3", { dir: "auto" }, linkTo ? element("a", { href: linkTo(entity.id) }, name) : name, " ",
       entity.types.map((type) => [element("bdi", "chip", type), " "])),
     withDescription && [identifier(entity), entity.description && element("p", { dir: "auto" }, entity.description)],
-    entity.aliases.length > 0 && element("p", "muted", "Also called ", element("bdi", "", entity.aliases.join(", "))),
+    entity.aliases.length > 0 && element("p", "muted", "Also called ", element("bdi", "", entity.aliases.join("; "))),
     entity.facts.length ? element("ul", "", entity.facts.map(line)) : element("p", "muted", "The graph has no other fact about it."),
     entity.facts.length > 1 && element("button", { class: "quiet", onclick: unfold }, "Show more"),
   );

@@ -62,7 +62,7 @@ KINDS: dict[Queue, QueueKind] = {
         QueueKind(
             name="suspects",
             title="Suspects",
-            about="The source's statements, the most doubtful first. One that you reject is withheld from releases.",
+            about="The source's doubtful statements, and some that test a large group. A rejected one is withheld.",
             question="Is this true?",
             accept="True, keep",
             reject="Wrong",
