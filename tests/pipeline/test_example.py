@@ -80,9 +80,11 @@ def test_dvc_repro_after_it_reruns_nothing(example):
 
 
 @pytest.mark.slow
-def test_with_a_quarter_false_it_is_blocked(example):
+def test_with_a_quarter_false_either_gate_blocks_it(example):
     root, _ = example
     change(root, {"extract.example_false_share": 0.25, "pkgc.enabled": False, "dram.enabled": False})
-    assert "Failed" in kgmill("run", cwd=root, expect=3).stdout
-    assert "Release blocked" in (root / "reports/index.html").read_text()
-    assert releases(root) == (["0001"], "0001")
+    for gates_changes, words in ((True, "a change looks wrong"), (False, "Failed")):
+        change(root, {"audit.changes.enabled": gates_changes})
+        assert words in kgmill("run", cwd=root, expect=3).stdout
+        assert "Release blocked" in (root / "reports/index.html").read_text()
+        assert releases(root) == (["0001"], "0001")
