@@ -123,6 +123,19 @@ def test_duplicates_are_judged_on_a_sheet(bench):
     assert exported(bench, "duplicates") is None
 
 
+def test_a_sheet_shows_the_values_that_tell_namesakes_apart(bench):
+    countries = {"athina": "GR", "athens": "US"}
+    values = [{"entity": each, "attribute": "in_country", "value": code} for each, code in countries.items()]
+    bench.set_graph(CAPITALS, attributes=values)
+    [row] = exported(bench, "duplicates")
+    assert (row["head_description"], row["tail_description"]) == ("in country: GR", "in country: US")
+
+
+def test_an_import_says_so_if_no_row_has_an_answer(bench):
+    write_rows(bench.root / "blank.csv", exported(bench))
+    assert "No row has an answer" in kgmill("labels", "import", "blank.csv", cwd=bench.root).stdout
+
+
 def test_merges_join_chains_but_never_two_entities_that_were_told_apart():
     same = [review((a, SAME_AS, b), "correct", queue="duplicates") for a, b in ("ab", "bc")]
     assert merges(Votes(same), "abc") == {"b": "a", "c": "a"}

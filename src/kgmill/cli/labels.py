@@ -99,6 +99,8 @@ def import_(arguments: Namespace) -> None:
         print(remark)
     if counts.new or counts.changed:
         print(f"Next: {paths.rerun}")
+    elif not counts.unchanged and not counts.remarks:
+        print("No row has an answer. Fill in the column `correct`, and save the file first.")
 
 
 def new_round(arguments: Namespace) -> None:

@@ -1,6 +1,7 @@
 """Sheets for the review queues. They show kgmill's reason, so their answers never count towards a sample."""
 
 import json
+import textwrap
 from pathlib import Path
 
 import pyarrow as pa
@@ -8,7 +9,9 @@ import pyarrow.parquet as pq
 
 from kgmill.errors import KgmillError
 from kgmill.graph.naming import Names
-from kgmill.labels.sheets import Row, sheet_row
+from kgmill.graph.words import readable
+from kgmill.io.sql import database
+from kgmill.labels.sheets import LONGEST_DESCRIPTION, Row, sheet_row
 from kgmill.labels.statements import describe
 from kgmill.labels.store import SAME_AS, LabelStore, Queue, Triple
 from kgmill.labels.task_keys import task_cell
@@ -46,9 +49,13 @@ def review_rows(table: pa.Table, queue: Queue, graph: Path) -> list[Row]:
     triples = triples_of(table)
     details = table.select([name for name in ("reason", "repair") if name in table.column_names]).to_pylist()
     names = Names.of(graph, [[row["repair"]] for row in details if row.get("repair")])
+    values = _values({end for triple in triples if triple[1] == SAME_AS for end in triple[::2]}, graph)
     rows = []
     for statement, detail in zip(describe(triples, graph), details, strict=True):
         row = sheet_row(statement, queue)
+        for part in ("head", "tail"):
+            if own := values.get(row[part]):
+                row[f"{part}_description"] = "\n".join(filter(None, [row[f"{part}_description"], own]))
         asked = {name: row.pop(name) for name in ("statement", "correct")}
         shown = {
             "right_value": "",
@@ -62,3 +69,16 @@ def review_rows(table: pa.Table, queue: Queue, graph: Path) -> list[Row]:
         }
         rows.append(asked | shown | row | keys)
     return rows
+
+
+def _values(entities: set[str], graph: Path) -> dict[str, str]:
+    """Return each entity's attributes in one line. Two namesakes may differ in nothing else that a sheet shows."""
+    if not entities or not (graph / "attributes").is_dir():
+        return {}
+    with database(attributes=graph / "attributes") as db:
+        db.register("asked", pa.table({"entity": pa.array(entities, pa.string())}))
+        rows = db.sql("""
+            select entity, list((attribute, name, value) order by attribute, value)
+            from attributes semi join asked using (entity) group by entity""").fetchall()
+    lines = {entity: "; ".join(f"{name or readable(key)}: {value}" for key, name, value in own) for entity, own in rows}
+    return {entity: textwrap.shorten(line, LONGEST_DESCRIPTION, placeholder="…") for entity, line in lines.items()}

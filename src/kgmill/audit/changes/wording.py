@@ -68,7 +68,7 @@ def next_step(verdict: Verdict, paths: AuditPaths, sheet: Path | None, listed_in
         return ""
     accept = paths.rerun.replace("kgmill run", "kgmill run --accept-changes")
     accept = accept if paths.in_workspace else f"{paths.rerun} --accept-changes"
-    ending = f"If the change is meant, run `{accept}`. {listed_in / CHANGES} lists every change."
+    ending = f"If the change is meant, run `{accept}`. Every change is listed in {listed_in / CHANGES}."
     if verdict != "needs_labels":
         return f"Repair the source, and run `{paths.rerun}` again. {ending}"
     how = f"label with `kgmill annotate{paths.option}`"
