@@ -19,7 +19,7 @@ from kgmill.tasks.fuse import folders
 if TYPE_CHECKING:
     from kgmill.fusion.limits import Texts
     from kgmill.fusion.predictor import Answer, Predictor
-    from kgmill.fusion.vectors import EntityVectors, Space
+    from kgmill.vectors import EntityVectors, Space
 
 MANIFEST = "kgmill-result.json"
 RESULT_FORMAT = RecordFormat("a saved result")
@@ -79,7 +79,7 @@ class Completion:
 
     def vectors(self, by: "Space" = "embedding") -> "EntityVectors":
         """Load the entities' vectors, of the embedding or the text. They have the methods `similar` and `table`."""
-        from kgmill.fusion.vectors import EntityVectors
+        from kgmill.vectors import EntityVectors
 
         vectors = EntityVectors(folders(self._folder), by)
         vars(vectors)["_temporary"] = self._temporary  # The types are read on first use.

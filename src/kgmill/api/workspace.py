@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from kgmill.fusion.predictor import Predictor
-    from kgmill.fusion.vectors import EntityVectors, Space
+    from kgmill.vectors import EntityVectors, Space
     from kgmill.workspace.result import RunResult
     from kgmill.workspace.status import Status
 

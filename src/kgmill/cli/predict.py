@@ -112,7 +112,7 @@ def similar(arguments: argparse.Namespace) -> None:
 
 def vectors(arguments: argparse.Namespace) -> None:
     """Write entities' vectors, with their ids and names, for use in other tools."""
-    from kgmill.fusion.vectors import write_vectors
+    from kgmill.vectors import write_vectors
     from kgmill.workspace.predictor import open_vectors
 
     table = open_vectors(by=arguments.by).table(arguments.entities or None)

@@ -4,11 +4,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kgmill.fusion.folders import Folders
-from kgmill.fusion.vectors import EntityVectors, Space
 from kgmill.labels.store import rejected
 from kgmill.tasks import paths
 from kgmill.tasks.fuse import folders
 from kgmill.tasks.stage import read_params
+from kgmill.vectors import EntityVectors, Space
 
 if TYPE_CHECKING:
     from kgmill.fusion.predictor import Predictor

@@ -18,7 +18,7 @@ from kgmill.workbench.view import Workspace, WorkspaceView
 
 if TYPE_CHECKING:
     from kgmill.fusion.predictor import Predictor
-    from kgmill.fusion.vectors import EntityVectors
+    from kgmill.vectors import EntityVectors
 
 MOST_ANSWERS, MOST_ROWS = 1000, 10_000
 FEWEST_ENTITIES_PREPARED = 30_000
