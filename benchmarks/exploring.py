@@ -37,7 +37,7 @@ from kgmill.models.embedding.model import Embedding
 from kgmill.models.store import save_disabled
 from kgmill.models.text.vectors import TextVectors
 from kgmill.tasks import paths
-from kgmill.tasks.fuse import folders
+from kgmill.tasks.folders import folders
 
 TEXT_WIDTH, EXAMPLES = 384, 2000
 

@@ -34,9 +34,10 @@ from kgmill.audit.settings import AuditSettings
 from kgmill.audit.statistics.certificates import Sample
 from kgmill.audit.statistics.gate import UNLABELLED
 from kgmill.audit.statistics.steps import Planner
+from kgmill.graph.support import resting_on
 from kgmill.graph.tables import TRIPLE, read_table
 from kgmill.io.sql import database
-from kgmill.learning.candidates import candidate_queue, resting_on, unfit_to_support
+from kgmill.learning.candidates import candidate_queue, unfit_to_support
 from kgmill.learning.edits import learn_from_edits
 from kgmill.tasks import paths
 from kgmill.tasks.audit import audit_paths

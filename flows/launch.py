@@ -35,12 +35,13 @@ def run(
     accept_drift: bool = False,
     keep_sources: bool = False,
     accept_changes: bool = False,
+    retrain: bool = False,
 ) -> RunResult:
     """Run the flow up to `stage`. A stage's failure is in the result; bad settings raise `KgmillError`.
 
     `accept_drift` lets this one run release a graph that has drifted. `keep_sources` carries on with the graph
     that was last extracted, though its sources have changed. `accept_changes` lets through what has changed since
-    the last pass, without labels for it.
+    the last pass, without labels for it. `retrain` trains the models on today's graph, however little it has moved.
     """
     root = Path(workspace).absolute()
     with ExitStack() as stack:
@@ -55,7 +56,7 @@ def run(
             from .pipeline import pipeline
 
         try:
-            state = pipeline(str(root), stage, accept_drift, keep_sources, accept_changes, return_state=True)
+            state = pipeline(str(root), stage, accept_drift, keep_sources, accept_changes, retrain, return_state=True)
         except PrefectHTTPStatusError as error:
             with _reporting_failure(root):
                 check_disk(root)

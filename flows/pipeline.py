@@ -14,6 +14,7 @@ from kgmill.runtime.progress import with_bar
 from kgmill.tasks.changes import ACCEPT_CHANGES, ACCEPT_DRIFT
 from kgmill.tasks.fingerprint import KEEP_SOURCES
 from kgmill.tasks.run_report import IN_FLOW, run_end, write_report
+from kgmill.tasks.snapshot import forget_snapshot
 from kgmill.web.report.headline import RunEnd
 from kgmill.workspace.files import refresh
 from kgmill.workspace.result import RunResult, conclude
@@ -49,6 +50,7 @@ def pipeline(
     accept_drift: bool = False,
     keep_sources: bool = False,
     accept_changes: bool = False,
+    retrain: bool = False,
 ) -> State[RunResult]:
     """Bring a workspace up to date, as far as `stage`."""
     root = Path(workspace)
@@ -56,7 +58,7 @@ def pipeline(
     options = {variable: "1" if is_set else "" for variable, is_set in flags.items()}
     try:
         with run_lock(root) as lock:
-            result = _run(root, lock, options, stage)
+            result = _run(root, lock, options, stage, retrain)
     except BusyError as error:
         # The run that holds the workspace writes the report and calls the webhook.
         return Cancelled(message=str(error), data=RunResult(error.exit_code, [str(error)]))
@@ -70,14 +72,14 @@ def pipeline(
     return final_state(name=name, message=str(result), data=result)
 
 
-def _run(root: Path, lock: int, options: dict[str, str], target: str | None) -> RunResult:
+def _run(root: Path, lock: int, options: dict[str, str], target: str | None, retrain: bool) -> RunResult:
     """Run the stages, and leave a report that says how that ended."""
     progress = _Progress()
     # This page stays if the run is killed.
     write_report(root, RunEnd(exit_code=None))
     try:
         with Launcher(root, lock, options) as launcher:
-            _update(launcher, target, progress)
+            _update(launcher, target, retrain, progress)
     except KgmillError as error:
         return conclude(root, progress.finished, progress.stage, error)
     except BaseException as error:
@@ -86,7 +88,7 @@ def _run(root: Path, lock: int, options: dict[str, str], target: str | None) -> 
     return conclude(root, progress.finished, progress.stage, None)
 
 
-def _update(launcher: Launcher, target: str | None, progress: _Progress) -> None:
+def _update(launcher: Launcher, target: str | None, retrain: bool, progress: _Progress) -> None:
     """Run each stale stage that `target` needs, noting the progress."""
     refresh(launcher.root)
     set_aside_corrupt_files(launcher.root)
@@ -96,13 +98,16 @@ def _update(launcher: Launcher, target: str | None, progress: _Progress) -> None
     graph = read_graph(launcher.root)
     wanted = graph.upstream(target)
     # `changes` always runs, but what the models take from it is always the same.
-    stale = [*graph.downstream(graph.changed - {"fingerprint", "changes"}), "changes"]
+    changed = graph.changed - {"fingerprint", "changes"}
+    stale = [*graph.downstream(changed | {"snapshot"} if retrain else changed), "changes"]
     if launcher.options[KEEP_SOURCES] and "extract" in stale:
         raise KgmillError("--keep-sources needs the last extraction, but its settings, code or files have changed.")
 
     futures: dict[str, PrefectFuture[Any]] = {}
     for name in with_bar(wanted, "stages"):
         progress.stage = name
+        if retrain and name == "snapshot":  # Only now has the graph passed the gate on changes.
+            forget_snapshot(launcher.root)
         if name in stale:
             needs = [futures[parent] for parent in graph.parents[name] if parent in futures]
             futures[name] = reproduce.submit(name, launcher, wait_for=needs, return_state=False)

@@ -27,7 +27,7 @@ FOR_EVERY_STAGE = ("kgmill.tasks.__main__", "kgmill.tasks.fingerprint", "kgmill.
 FOR_TABLES = ("duckdb", "pandas", "pyarrow.compute", "pyarrow.dataset", "pyarrow.parquet")
 FOR_MODELS = ("torch", "numba", "scipy.sparse", "lightgbm")
 """Transformers is not among these, because importing it may open the GPU."""
-MODEL_STAGES = ("embed", "negatives", "pkgc", "dram", "fuse", "discover", "evaluate", "doubt")
+MODEL_STAGES = ("snapshot", "embed", "negatives", "pkgc", "dram", "fuse", "discover", "evaluate", "update", "doubt")
 
 
 class StageProcess:

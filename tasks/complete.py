@@ -6,6 +6,7 @@ from kgmill.logic.constraints.settings import ConstraintSettings
 from kgmill.runtime.progress import say
 
 from . import paths
+from .folders import folders
 from .opinions import gather_opinions, opinion_sources
 from .stage import Stage, is_experiment, load
 
@@ -14,6 +15,7 @@ def run() -> None:
     """Learn from the source's edits, models' verdicts and people's labels, and give each candidate a chance."""
     from kgmill.completion.duplicates.known import new_under_every_id
     from kgmill.completion.files import read_candidates
+    from kgmill.graph.support import resting_on
     from kgmill.graph.tables import TRIPLE, denied_triples, read_table
     from kgmill.labels.repairs import judged_pairs
     from kgmill.labels.store import LabelStore
@@ -22,7 +24,7 @@ def run() -> None:
     from kgmill.learning.opinions import candidates_with_opinions, with_opinion_columns
     from kgmill.logic.forbidden import without_stated_breaches
 
-    found, store = read_candidates(paths.DISCOVERY, denied_triples(paths.GRAPH)), LabelStore(paths.LABELS)
+    found, store = read_candidates(folders().discovery, denied_triples(paths.GRAPH)), LabelStore(paths.LABELS)
     found = new_under_every_id(found, paths.GRAPH, read_table(paths.DUPLICATES), judged_pairs(store))
     found = without_stated_breaches(found, paths.GRAPH, load(ConstraintSettings))
     queue = candidates.candidate_queue(found)
@@ -31,7 +33,7 @@ def run() -> None:
     opinions = gather_opinions(found, "candidates")
     queue = candidates_with_opinions(queue, opinions)
     doubted = candidates.unfit_to_support(read_table(paths.DOUBTS, [*TRIPLE, "suspicion"]), store.answers)
-    queue = candidates.with_support_lost(queue, candidates.resting_on(found, doubted))
+    queue = candidates.with_support_lost(queue, resting_on(found, doubted))
     queue.save(paths.CANDIDATE_QUEUE)
     ordered = candidates.ordered_candidates(found, queue, store.answers)
     write_parquet(paths.CANDIDATES, with_opinion_columns(ordered, opinions))
@@ -54,7 +56,7 @@ def _released_additions() -> set[tuple[str, str, str]]:
 STAGE = Stage(
     "complete",
     run,
-    deps=(paths.DISCOVERY, paths.DOUBTS, paths.DUPLICATES, paths.GRAPH),
+    deps=(paths.DISCOVERY, paths.UPDATE, paths.DOUBTS, paths.DUPLICATES, paths.GRAPH),
     params=(ConstraintSettings, LlmSettings),
     outs=(paths.CANDIDATES, paths.CANDIDATE_QUEUE),
     external=opinion_sources,

@@ -3,7 +3,8 @@
 from kgmill.fusion.settings import FuseSettings
 
 from . import paths
-from .fuse import MEMBER_INPUTS, folders, member_plugins
+from .folders import folders
+from .fuse import MEMBER_INPUTS, member_plugins
 from .stage import Stage, load, workers
 
 
@@ -26,7 +27,7 @@ def run() -> None:
 STAGE = Stage(
     "doubt",
     run,
-    deps=(*MEMBER_INPUTS, paths.DISCOVERY, paths.GRAPH / "denied", paths.TRAITS, paths.BREACHES),
+    deps=(*MEMBER_INPUTS, paths.DISCOVERY, paths.UPDATE, paths.GRAPH, paths.TRAITS, paths.BREACHES),
     params=(FuseSettings,),
     outs=(paths.DOUBT,),
     external=member_plugins,

@@ -6,7 +6,8 @@ from kgmill.logic.settings import LogicSettings
 from kgmill.runtime.progress import say
 
 from . import paths
-from .fuse import MEMBER_INPUTS, folders, member_plugins
+from .folders import pinned, training_folders
+from .fuse import MEMBER_INPUTS, member_plugins
 from .logic import REASONER_INPUTS
 from .stage import Plot, Stage, load, workers
 
@@ -21,7 +22,7 @@ def run() -> None:
     from kgmill.completion.evaluation import evaluate
 
     report = evaluate(
-        folders(), load(EvaluateSettings), load(CompleteSettings), workers(STAGE.name), load(LogicSettings)
+        training_folders(), load(EvaluateSettings), load(CompleteSettings), workers(STAGE.name), load(LogicSettings)
     )
     write_json(METRICS, report.metrics)
     write_json(BY_RELATION, report.by_relation)
@@ -40,7 +41,7 @@ STAGE = Stage(
     deps=(
         *MEMBER_INPUTS,
         *(paths.FUSE, paths.DISCOVERY),
-        *(paths.TRAIN, paths.VALID, paths.TEST, *REASONER_INPUTS, paths.CLASSIFICATION),
+        *(paths.TRAIN, paths.VALID, paths.TEST, *pinned(*REASONER_INPUTS, paths.CLASSIFICATION)),
     ),
     params=(EvaluateSettings, CompleteSettings, LogicSettings),
     outs=(paths.TOP_ANSWERS,),

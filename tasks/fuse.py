@@ -1,21 +1,14 @@
 """Fit the ranker and the classifier that fuse all members' features."""
 
-from pathlib import Path
-
-from kgmill.fusion.folders import Folders
 from kgmill.fusion.settings import FuseSettings
 from kgmill.runtime.plugins import plugin_files
 
 from . import paths
+from .folders import pinned, training_folders
 from .stage import Stage, load, workers
 
-MEMBER_INPUTS = (*paths.VOCABULARY, paths.ATTRIBUTES, paths.TEXT, paths.EMBED, paths.PKGC, paths.DRAM)
+MEMBER_INPUTS = (*pinned(*paths.VOCABULARY, paths.ATTRIBUTES), paths.TEXT, paths.EMBED, paths.PKGC, paths.DRAM)
 """What a stage that loads the members depends on."""
-
-
-def folders(root: Path = Path()) -> Folders:
-    """Return the folders of the workspace in `root`."""
-    return Folders(root / paths.GRAPH, root / paths.SPLIT, root / paths.MODELS)
 
 
 def member_plugins() -> list[str]:
@@ -27,13 +20,13 @@ def run() -> None:
     """Fit the fusion of the workspace's members, and store it."""
     from kgmill.fusion.model import fuse
 
-    fuse(folders(), load(FuseSettings), workers(STAGE.name))
+    fuse(training_folders(), load(FuseSettings), workers(STAGE.name))
 
 
 STAGE = Stage(
     "fuse",
     run,
-    deps=(*MEMBER_INPUTS, paths.TRAIN, paths.VALID, paths.CLASSIFICATION),
+    deps=(*MEMBER_INPUTS, paths.TRAIN, paths.VALID, *pinned(paths.CLASSIFICATION)),
     params=(FuseSettings,),
     outs=(paths.FUSE,),
     external=member_plugins,

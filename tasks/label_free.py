@@ -3,20 +3,21 @@
 from kgmill.label_free.settings import LabelFreeSettings
 
 from . import paths
+from .folders import pinned, training_folders
 from .stage import Stage, load
 
 
 def run() -> None:
-    """Write the label-free estimate for the workspace's graph."""
+    """Write the label-free estimate for the workspace's snapshot."""
     from kgmill.label_free.estimate import write_estimate
 
-    write_estimate(paths.GRAPH, paths.TEXT, paths.LABEL_FREE, load(LabelFreeSettings))
+    write_estimate(training_folders().graph, paths.TEXT, paths.LABEL_FREE, load(LabelFreeSettings))
 
 
 STAGE = Stage(
     "label_free",
     run,
-    deps=(paths.TRIPLES, *paths.VOCABULARY, paths.VALIDATED, paths.TEXT),
+    deps=(*pinned(paths.TRIPLES, *paths.VOCABULARY), paths.TEXT),
     params=(LabelFreeSettings,),
     metrics=(paths.LABEL_FREE,),
 )

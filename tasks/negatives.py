@@ -3,6 +3,7 @@
 from kgmill.models.pkgc.settings import NegativesSettings
 
 from . import paths
+from .folders import pinned, training_folders
 from .stage import Stage, load
 
 
@@ -10,13 +11,13 @@ def run() -> None:
     """Write the training examples and the held-out sets."""
     from kgmill.models.pkgc.negatives import build_negatives
 
-    build_negatives(paths.GRAPH, paths.SPLIT, paths.EMBED, paths.NEGATIVES, load(NegativesSettings))
+    build_negatives(training_folders().graph, paths.SPLIT, paths.EMBED, paths.NEGATIVES, load(NegativesSettings))
 
 
 STAGE = Stage(
     "negatives",
     run,
-    deps=(*paths.VOCABULARY, paths.TRIPLES, paths.TRAIN, paths.VALID, paths.TEST, paths.EMBED),
+    deps=(*pinned(*paths.VOCABULARY, paths.TRIPLES), paths.TRAIN, paths.VALID, paths.TEST, paths.EMBED),
     params=(NegativesSettings,),
     outs=(paths.NEGATIVES,),
 )

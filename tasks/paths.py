@@ -22,6 +22,11 @@ CONSTRAINTS = Path("data/constraints.parquet")
 BREACHES = Path("data/breaches.parquet")
 CHANGES_PASSED = Path("data/changes-passed.json")
 """Its content never changes. A stage that depends on it waits for the gate on what changed, and no label reruns it."""
+SNAPSHOT = Path("data/snapshot")
+SNAPSHOT_MANIFEST = SNAPSHOT / "manifest.json"
+"""It is written last. Without it there is no snapshot, and the next run takes one."""
+SNAPSHOT_GRAPH = SNAPSHOT / "graph"
+"""The graph that the models are trained and measured on."""
 SPLIT = Path("data/split")
 TRAIN = SPLIT / "train.parquet"
 VALID = SPLIT / "valid.parquet"
@@ -38,6 +43,11 @@ DRAM = MODELS / "dram"
 FUSE = MODELS / "fuse"
 DISCOVERY = MODELS / "complete"
 """The candidates as they were found. No label changes them."""
+UPDATE = MODELS / "update"
+"""The models and the candidates for today's graph, laid out as in MODELS. It has none while that is the snapshot."""
+UPDATE_MANIFEST = UPDATE / "manifest.json"
+UPDATED_SNAPSHOT = UPDATE / "snapshot.json"
+"""A copy of the manifest of the snapshot whose models were brought up to date, if they were. It is written last."""
 CANDIDATES = Path("data/candidates.parquet")
 """The same candidates in the order that the verdicts so far suggest, without those that people have rejected."""
 CANDIDATE_QUEUE = Path("data/queues/candidates.parquet")

@@ -12,9 +12,9 @@ from .stage import ClusterSettings, NotifySettings, Stage, read_params
 
 GROUPS = {
     "sources": ("fingerprint",),
-    "graph": ("extract", "subset", "validate", "logic", "constraints", "changes", "split", "encode", "duplicates"),
-    "models": ("embed", "negatives", "pkgc", "dram", "fuse"),
-    "facts": ("discover", "evaluate", "doubt", "complete", "suspects", "label_free"),
+    "graph": ("extract", "subset", "validate", "logic", "constraints", "changes", "duplicates"),
+    "models": ("snapshot", "split", "encode", "embed", "negatives", "pkgc", "dram", "fuse"),
+    "facts": ("discover", "evaluate", "update", "doubt", "complete", "suspects", "label_free"),
     "gate": ("audit", "report", "release"),
     "use": ("link", "infer"),
 }

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from kgmill.labels.store import Triple
     from kgmill.release.rejections import FileOracle
 
-MODELS = (paths.TEXT, paths.EMBED, paths.PKGC, paths.DRAM, paths.FUSE)
+MODELS = (paths.SNAPSHOT, paths.TEXT, paths.EMBED, paths.PKGC, paths.DRAM, paths.FUSE)
 LIBRARIES = ("kgmill", "duckdb", "lightgbm", "numpy", "pyarrow", "pykeen", "torch", "transformers")
 """A manifest records the versions of these, since they shape a release's content."""
 

@@ -6,6 +6,7 @@ from kgmill.io.files import write_text
 
 from . import evaluate, paths
 from .stage import Stage
+from .update import update_notes
 
 DETAILS = Path("data/report-details.html")
 LISTS = paths.REPORT.with_name("lists")
@@ -31,6 +32,7 @@ def run() -> None:
         discovery=evaluate.DISCOVERY,
         label_free=paths.LABEL_FREE,
         constraints=paths.CONSTRAINTS,
+        notes=update_notes(Path()),
     )
     write_text(DETAILS, report_details(inputs, LISTS))
 
@@ -50,6 +52,7 @@ STAGE = Stage(
         evaluate.BY_RELATION,
         evaluate.DISCOVERY,
         paths.LABEL_FREE,
+        paths.UPDATE_MANIFEST,
     ),
     outs=(DETAILS, LISTS),
 )

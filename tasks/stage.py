@@ -64,6 +64,8 @@ class Stage:
     """Returns the files, folders and URLs that the stage's settings name. A change in one reruns the stage."""
     always: bool = False
     """Whether the stage runs even when none of its inputs has changed."""
+    persist: bool = False
+    """Whether the stage finds its last `outs` in place. DVC then never restores it from an earlier run."""
 
     @property
     def all_outputs(self) -> list[Path]:
@@ -77,12 +79,13 @@ class Stage:
             return [file.as_posix() for file in dict.fromkeys(files)]
 
         fingerprint = [] if self.name == "fingerprint" else [paths.FINGERPRINTS / self.name]
+        outs = listed([*self.outs, *(plot.path for plot in self.plots)])
         entry = {
             "cmd": f"{STAGE_COMMAND} {self.name}",
             "always_changed": self.always,
             "deps": listed([*fingerprint, *self.deps]),
             "params": [part.section for part in self.params if part.section not in SECTIONS_WITH_URLS],
-            "outs": listed([*self.outs, *(plot.path for plot in self.plots)]),
+            "outs": [{out: {"persist": True}} for out in outs] if self.persist else outs,
             "metrics": listed(self.metrics),
         }
         return {key: value for key, value in entry.items() if value}

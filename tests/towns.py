@@ -9,8 +9,8 @@ from graphs import write_graph
 
 from kgmill.tasks.__main__ import run_stage
 
-MODELS = ("logic", "constraints", "split", "encode", "duplicates", "embed", "negatives", "pkgc", "dram")
-FUSION = ("fuse", "discover", "evaluate", "doubt", "complete", "suspects")
+MODELS = ("logic", "constraints", "duplicates", "snapshot", "split", "encode", "embed", "negatives", "pkgc", "dram")
+FUSION = ("fuse", "discover", "evaluate", "update", "doubt", "complete", "suspects")
 SETTINGS = {
     **{stage: {"enabled": False} for stage in ("encode", "pkgc", "dram")},
     "embed": {"dimension": 32, "epochs": 10},

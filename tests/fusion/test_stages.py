@@ -28,7 +28,7 @@ from kgmill.models.dram.model import Dram
 from kgmill.models.embedding import trainer
 from kgmill.models.pkgc.model import Pkgc
 from kgmill.tasks import paths
-from kgmill.tasks.fuse import folders
+from kgmill.tasks.folders import folders
 from kgmill.tasks.pipeline import stages
 from kgmill.workspace.predictor import open_predictor
 

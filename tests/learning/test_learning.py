@@ -8,6 +8,7 @@ from scipy.special import expit
 
 from kgmill.audit.sampling.ordering import as_table, as_triples
 from kgmill.errors import KgmillError
+from kgmill.graph.support import resting_on
 from kgmill.io.files import write_json, write_parquet
 from kgmill.learning import candidates
 from kgmill.learning.edits import learn_from_edits
@@ -126,7 +127,7 @@ def test_a_candidate_loses_support_that_was_rejected_or_is_much_doubted():
     found = as_table([(f"h{row}", "r", "t") for row in range(5)], score=[0.99, 0.98, 0.9, 0.89, 0.88], support=support)
     answers = {grounds[0]: "wrong", grounds[2]: "correct"}
     unfit = candidates.unfit_to_support(as_table(grounds, suspicion=[0.01, 0.9, 0.9, 0.01]), answers)
-    queue = candidates.with_support_lost(candidates.candidate_queue(found), candidates.resting_on(found, unfit))
+    queue = candidates.with_support_lost(candidates.candidate_queue(found), resting_on(found, unfit))
     ordered = candidates.ordered_candidates(found, queue, answers)
     assert [head for head, _, _ in as_triples(ordered)] == ["h2", "h3", "h4", "h0", "h1"]
     assert max(ordered["chance"].to_pylist()[3:]) <= 0.5

@@ -27,13 +27,13 @@ from kgmill.fusion.model import fuse
 from kgmill.fusion.settings import FuseSettings
 from kgmill.graph.settings import SplitSettings, ValidateSettings
 from kgmill.graph.split import split
+from kgmill.graph.support import resting_on
 from kgmill.graph.tables import TRIPLE, denied_triples, read_table
 from kgmill.graph.validation import require_valid
 from kgmill.io.files import write_parquet
 from kgmill.learning.candidates import (
     candidate_queue,
     ordered_candidates,
-    resting_on,
     unfit_to_support,
     with_support_lost,
 )
@@ -57,7 +57,7 @@ from kgmill.models.text.settings import EncodeSettings
 from kgmill.runtime.progress import say, with_bar
 from kgmill.runtime.workers import Workers
 from kgmill.tasks import paths
-from kgmill.tasks.fuse import folders
+from kgmill.tasks.folders import folders
 from kgmill.tasks.stage import ClusterSettings
 
 

@@ -14,7 +14,7 @@ from kgmill.graph.tables import read_table
 from kgmill.io.records import RecordFormat
 from kgmill.logic.tables import SCHEMA as IMPLIED_SCHEMA
 from kgmill.tasks import paths
-from kgmill.tasks.fuse import folders
+from kgmill.tasks.folders import folders
 
 if TYPE_CHECKING:
     from kgmill.fusion.limits import Texts

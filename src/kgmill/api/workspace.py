@@ -62,12 +62,18 @@ class Workspace:
         accept_drift: bool = False,
         keep_sources: bool = False,
         accept_changes: bool = False,
+        retrain: bool = False,
     ) -> "RunResult":
         """Run the pipeline, or only as far as `stage`, as `kgmill run` does. The result says how the run ended."""
         from kgmill.flows.launch import run
 
         result: RunResult = run(
-            self.folder, stage, accept_drift=accept_drift, keep_sources=keep_sources, accept_changes=accept_changes
+            self.folder,
+            stage,
+            accept_drift=accept_drift,
+            keep_sources=keep_sources,
+            accept_changes=accept_changes,
+            retrain=retrain,
         )
         return result
 

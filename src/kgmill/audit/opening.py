@@ -20,11 +20,12 @@ from kgmill.audit.settings import AuditSettings
 from kgmill.audit.statistics.certificates import RoundRule, Sample
 from kgmill.audit.statistics.gate import CORRECT, attempt_risk
 from kgmill.audit.statistics.steps import BETS, LEAST_CHANCE, TRUST_IN_GROUP, WORTH, Planner
+from kgmill.graph.support import resting_on
 from kgmill.graph.tables import TRIPLE, read_table
 from kgmill.io.sql import Connection
 from kgmill.labels.oracles import Oracle
 from kgmill.labels.store import Triple
-from kgmill.learning.candidates import MUCH_DOUBTED, candidate_queue, capped_chances, hits, resting_on, unfit_to_support
+from kgmill.learning.candidates import MUCH_DOUBTED, candidate_queue, capped_chances, hits, unfit_to_support
 from kgmill.learning.queue import Learnt, Queue
 from kgmill.learning.regression import Floats, Ints
 from kgmill.learning.teaching import BATCH, labels_to_teach, rows_to_teach

@@ -34,6 +34,7 @@ def register(commands: Commands) -> None:
     parser.add_argument(
         "--keep-sources", action="store_true", help="carry on with the graph that was audited, not today's sources"
     )
+    parser.add_argument("--retrain", action="store_true", help="train on today's graph, however little it has moved")
 
     parser = add_command(commands, "status", status)
     parser.add_argument("--json", action="store_true", help="print JSON")
@@ -70,7 +71,7 @@ def run(arguments: Namespace) -> int:
     """Run whatever is stale, from the sources to a gated release."""
     from kgmill.flows.launch import run
 
-    flags = {name: getattr(arguments, name) for name in ("accept_drift", "accept_changes", "keep_sources")}
+    flags = {name: getattr(arguments, name) for name in ("accept_drift", "accept_changes", "keep_sources", "retrain")}
     result = run(".", arguments.stage, **flags)
     if result.verdict or result.exit_code == Exit.DONE:
         print(f"\n{result}")
@@ -91,6 +92,7 @@ def status(arguments: Namespace) -> None:
         return
     lines = [
         ("Stale", None if state.running else ", ".join(state.stale) or "nothing"),
+        ("Models", state.models),
         ("Verdict", state.summary),
         ("Stopped", None if state.stopped in state.problems else state.stopped),
         ("Release", state.release or "none here yet"),

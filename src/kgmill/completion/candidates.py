@@ -9,15 +9,16 @@ import pyarrow as pa
 from scipy.special import expit
 
 from kgmill.completion import files
-from kgmill.completion.discovery import score_finds
+from kgmill.completion.discovery import FindScorer, score_finds
 from kgmill.completion.folds import Folds, run_folds
 from kgmill.completion.hiding import Hiding
-from kgmill.completion.reranking import Trials, rerank
+from kgmill.completion.reranking import Reranking, Trials, rerank
 from kgmill.completion.selection import Finds, Scope, select_candidates, shortlist_length
 from kgmill.completion.settings import CompleteSettings
 from kgmill.completion.suspects import out_of_fold_table
 from kgmill.completion.weighing import Evidence
 from kgmill.fusion.ensemble import Ensemble
+from kgmill.fusion.extractor import FeatureExtractor
 from kgmill.fusion.folders import Folders
 from kgmill.fusion.trees import logit
 from kgmill.graph.adjacency import Mask, positions_within, to_triples, triple_hashes
@@ -54,30 +55,20 @@ def discover(
     graph = IndexedGraph(triples, *vocabulary.sizes)
     hiding = Hiding.plan(graph, reasoner.statements(triples), ensemble.known(valid).contains(triples), settings)
     folds = run_folds(ensemble, hiding, reasoner, settings.effort, scope.entities, checkpoints)
-    trials, has_trees = _score_folds(ensemble, folds, Evidence(graph, hiding), ensemble.known(train).contains(triples))
+    trials, scorer = _score_folds(ensemble, folds, Evidence(graph, hiding), ensemble.known(train).contains(triples))
     finds = _pool_folds(trials.finds, graph, hiding)
     candidates = select_candidates(finds, graph, scope, settings.limit, reasoner)
     reranking = rerank(ensemble, graph, candidates.take(np.arange(shortlist_length(candidates, settings))), trials)
 
-    found, reasons = ensemble.extractor(triples).explain(graph.to_narrow_rows(candidates.triples))
-    member_scores = ensemble.scores(found) | {name: expit(logits) for name, logits in reranking.logits.items()}
-    scores = reranking.scores(candidates.scores)
-    table = vocabulary.decode(candidates.triples).append_column("score", pa.array(scores))
-    for member, own in member_scores.items():
-        padded = np.pad(own, (0, len(scores) - len(own)), constant_values=np.nan)
-        table = table.append_column(f"score_{member}", pa.array(padded, pa.float32(), from_pandas=True))
-    table = table.append_column("reason", pa.array(reasons, pa.string()))
-    table = table.append_column("support", _support(reasons, vocabulary))
-    table = table.append_column(files.FEATURE_PREFIX + "trees", pa.array(logit(candidates.scores)))
-    for name in found.columns:
-        table = table.append_column(files.FEATURE_PREFIX + name, pa.array(found[name], from_pandas=True))
-
     folder, ids = folders.discovery, vocabulary.relations["id"].to_pylist()
-    write_parquet(folder / files.CANDIDATES, table.take(np.argsort(-scores, kind="stable")))
+    write_parquet(
+        folder / files.CANDIDATES, candidate_table(ensemble, ensemble.extractor(triples), candidates, reranking)
+    )
     write_parquet(folder / files.FINDS, vocabulary.decode(finds.triples).append_column("score", pa.array(finds.scores)))
     write_parquet(folder / files.OUT_OF_FOLD, out_of_fold_table(folds.out_of_fold()))
     ensemble.save(folder)
-    notes = [] if has_trees else ["The graph is too small to learn discovery from: the scores are rough guesses."]
+    scorer.save(folder)
+    notes = [] if scorer.coarse else ["The graph is too small to learn discovery from: the scores are rough guesses."]
     manifest = {
         "members": list(ensemble.members),
         "folds": len(folds.files),
@@ -92,6 +83,26 @@ def discover(
         say(note)
 
 
+def candidate_table(
+    ensemble: Ensemble, extractor: FeatureExtractor, candidates: Finds, reranking: Reranking
+) -> pa.Table:
+    """Return the candidates in their final order, with the scores, reasons and features that they have in the graph."""
+    vocabulary = ensemble.vocabulary
+    found, reasons = extractor.explain(extractor.graph.to_narrow_rows(candidates.triples))
+    member_scores = ensemble.scores(found) | {name: expit(logits) for name, logits in reranking.logits.items()}
+    scores = reranking.scores(candidates.scores)
+    table = vocabulary.decode(candidates.triples).append_column("score", pa.array(scores))
+    for member, own in member_scores.items():
+        padded = np.pad(own, (0, len(scores) - len(own)), constant_values=np.nan)
+        table = table.append_column(f"score_{member}", pa.array(padded, pa.float32(), from_pandas=True))
+    table = table.append_column("reason", pa.array(reasons, pa.string()))
+    table = table.append_column("support", _support(reasons, vocabulary))
+    table = table.append_column(files.FEATURE_PREFIX + "trees", pa.array(logit(candidates.scores)))
+    for name in found.columns:
+        table = table.append_column(files.FEATURE_PREFIX + name, pa.array(found[name], from_pandas=True))
+    return table.take(np.argsort(-scores, kind="stable"))
+
+
 def _support(reasons: Sequence[str | None], vocabulary: Vocabulary) -> pa.Array:
     """Return, for each reason, the list of the graph's triples that it rests on, or null if it names none."""
     edges = [reason.support if isinstance(reason, Reason) else [] for reason in reasons]
@@ -102,8 +113,8 @@ def _support(reasons: Sequence[str | None], vocabulary: Vocabulary) -> pa.Array:
     return pa.ListArray.from_arrays(offsets, structs, mask=pa.array(np.diff(offsets) == 0))
 
 
-def _score_folds(ensemble: Ensemble, folds: Folds, evidence: Evidence, is_trained: Mask) -> tuple[Trials, bool]:
-    """Return every fold's finds with their scores, and whether trees gave those.
+def _score_folds(ensemble: Ensemble, folds: Folds, evidence: Evidence, is_trained: Mask) -> tuple[Trials, FindScorer]:
+    """Return every fold's finds with their scores, and the trees that gave those.
 
     The rerankers learnt from the triples that `is_trained` marks, so those cannot show how much they know.
     """
@@ -112,10 +123,10 @@ def _score_folds(ensemble: Ensemble, folds: Folds, evidence: Evidence, is_traine
         rows.append(found.rows.copy())
         hidden.append(is_hidden.copy())
         weights.append(evidence.weights(number, found.rows, is_hidden))
-    scores, has_trees = score_finds(ensemble, folds.searches, weights, len(is_trained))
+    scores, scorer = score_finds(ensemble, folds.searches, weights, len(is_trained))
     all_rows, is_true = np.concatenate(rows), np.concatenate(hidden)
     finds = Finds(to_triples(all_rows, ensemble.vocabulary.n_relations), np.concatenate(scores))
-    return Trials(finds, is_true, np.concatenate(weights) * evidence.is_fair(all_rows, is_true, is_trained)), has_trees
+    return Trials(finds, is_true, np.concatenate(weights) * evidence.is_fair(all_rows, is_true, is_trained)), scorer
 
 
 def _pool_folds(by_fold: Finds, graph: IndexedGraph, hiding: Hiding) -> Finds:

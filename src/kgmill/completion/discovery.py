@@ -7,16 +7,19 @@ the finds that the graph speaks against.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import expit
 
+from kgmill.completion import files
 from kgmill.completion.folds import FoldRows
 from kgmill.fusion.ensemble import Ensemble
 from kgmill.fusion.features import FeatureMatrix
 from kgmill.fusion.self_links import is_stray
-from kgmill.fusion.trees import HALVES, Examples, Trees, half_of
+from kgmill.fusion.trees import ALL, HALVES, Examples, Trees, half_of
 from kgmill.graph.adjacency import Floats, Ints, Mask, to_triples
 
 HIDDEN_FITTED = 120_000
@@ -46,12 +49,60 @@ FINE_TREES: dict[str, Any] = {
 }
 FINE_REPEATS = 4
 """Trees that see half of the examples are noisy. So the fine ones are fitted on several halvings, and averaged."""
+Halves = Callable[[FeatureMatrix, int], Ints | int]
+"""A function from some finds and the number of a halving to the half that each is in."""
+
+
+@dataclass(frozen=True)
+class FindScorer:
+    """The trees that score finds. A graph may be too small for the fine ones, or for any."""
+
+    coarse: Trees | None = None
+    fine: dict[int, Trees] = field(default_factory=dict)
+    """By the number of the halving on which they were cross-fitted."""
+    usual_logits: Sequence[float] = ()
+    """By relation, the median of the coarse trees' log-odds for its hidden triples."""
+
+    def scores(self, ensemble: Ensemble, found: FeatureMatrix) -> Floats:
+        """Return a score from 0 to 1 for each find of a later search, which the trees did not learn from."""
+        if not self.coarse:
+            rough: Floats = -np.expm1(-ensemble.heuristic_score(found)) * ~is_stray(found)
+            return rough
+        return self.refined(found, self.coarse.logits_on_all_cores(found), lambda _found, _repeat: ALL)
+
+    def refined(self, found: FeatureMatrix, logits: Floats, halves_of: Halves) -> Floats:
+        """Return the scores of finds that have these coarse log-odds, after the fine trees have seen the contenders."""
+        scores: Floats = expit(logits)
+        if not self.fine:
+            return scores
+        chosen, usual = scores > CONTENDING, np.array(self.usual_logits, np.float32)
+        contenders = found.take(chosen)
+        votes = [
+            own.logits_on_all_cores(contenders, halves_of(contenders, repeat)) for repeat, own in self.fine.items()
+        ]
+        is_usual = expit(logits[chosen] - usual[contenders.rows[:, 1] % len(usual)] - np.log(DOUBTFUL_RATIO))
+        has_answer = LEAST_HAS_ANSWER + (1 - LEAST_HAS_ANSWER) * is_usual
+        scores[chosen] = has_answer * expit(np.mean(votes, axis=0))
+        return scores
+
+    def save(self, folder: Path) -> None:
+        """Write the trees into discovery's folder."""
+        fine = {repeat: trees.dump() for repeat, trees in self.fine.items()}
+        content = {"coarse": self.coarse and self.coarse.dump(), "fine": fine, "usual_logits": self.usual_logits}
+        files.TREES_FORMAT.write(folder / files.TREES, content)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        """Read what `save` wrote."""
+        stored = files.TREES_FORMAT.read(folder / files.TREES)
+        fine = {int(repeat): Trees.parse(trees) for repeat, trees in stored["fine"].items()}
+        return cls(stored["coarse"] and Trees.parse(stored["coarse"]), fine, stored["usual_logits"])
 
 
 def score_finds(
     ensemble: Ensemble, searches: Callable[[], Iterable[FoldRows]], weights: Sequence[Floats], n_hidden: int
-) -> tuple[list[Floats], bool]:
-    """Return, for each search, each find's score from 0 to 1, and whether trees could learn that.
+) -> tuple[list[Floats], FindScorer]:
+    """Return, for each search, each find's score from 0 to 1, and the trees that gave it.
 
     Both kinds of trees are cross-fitted, so no find is scored by trees that learnt from it.
     `searches` reads the folds afresh at each call, and so only one is in memory at a time. `weights` has
@@ -72,23 +123,15 @@ def score_finds(
     evenly = [np.ones_like(own) for own in weights]
     coarse = fit(_sample(searches(), evenly, [sampling_chance(*each) for each in searches()], rate), COARSE_TREES, 0)
     if not coarse:
-        return [-np.expm1(-ensemble.heuristic_score(found)) * ~is_stray(found) for found, _ in searches()], False
+        return [FindScorer().scores(ensemble, found) for found, _ in searches()], FindScorer()
     logits = [coarse.logits_on_all_cores(found, halves_of(found, 0)) for found, _ in searches()]
 
     contending = [expit(own) > CONTENDING for own in logits]
     examples = _sample(searches(), weights, [own.astype(np.float32) for own in contending], rate)
     fine = {repeat: trees for repeat in range(1, FINE_REPEATS + 1) if (trees := fit(examples, FINE_TREES, repeat))}
-    scores = [expit(own) for own in logits]
-    if not fine:
-        return scores, True
     usual = _usual_logits(searches(), logits, contending, ensemble.vocabulary.n_relations)
-    for (found, _), own, own_scores, chosen in zip(searches(), logits, scores, contending, strict=True):
-        contenders = found.take(chosen)
-        votes = [trees.logits_on_all_cores(contenders, halves_of(contenders, repeat)) for repeat, trees in fine.items()]
-        is_usual = expit(own[chosen] - usual[contenders.rows[:, 1] % len(usual)] - np.log(DOUBTFUL_RATIO))
-        has_answer = LEAST_HAS_ANSWER + (1 - LEAST_HAS_ANSWER) * is_usual
-        own_scores[chosen] = has_answer * expit(np.mean(votes, axis=0))
-    return scores, True
+    scorer = FindScorer(coarse, fine, usual.tolist())
+    return [scorer.refined(found, own, halves_of) for (found, _), own in zip(searches(), logits, strict=True)], scorer
 
 
 def _usual_logits(searches: Iterable[FoldRows], logits: list[Floats], chosen: list[Mask], n_relations: int) -> Floats:

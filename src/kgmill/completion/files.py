@@ -15,6 +15,8 @@ FINDS = "finds.parquet"
 """Every triple that a search found and scored, including the graph's own while they were hidden."""
 OUT_OF_FOLD = "out_of_fold.parquet"
 """The features that each triple had while it was hidden, and those of corruptions."""
+TREES = "trees.json"
+TREES_FORMAT = RecordFormat("the trees of discovery")
 MANIFEST = "manifest.json"
 MANIFEST_FORMAT = RecordFormat("the manifest of discovery")
 

@@ -24,11 +24,21 @@ QUERIES_AT_ONCE = 8192
 
 
 def search(
-    ensemble: Ensemble, extractor: FeatureExtractor, effort: float, focus: Ints, is_wanted: Callable[[Ints], Mask]
+    ensemble: Ensemble,
+    extractor: FeatureExtractor,
+    effort: float,
+    focus: Ints,
+    is_wanted: Callable[[Ints], Mask],
+    among: Mask | None = None,
 ) -> FeatureMatrix:
-    """Return wanted rows from `effort` queries for each known triple. Queries about `focus` come first."""
+    """Return wanted rows from `effort` queries for each known triple. Queries about `focus` come first.
+
+    With `among`, only those of the queries are asked that start at one of these entities.
+    """
     n_queries = max(FEWEST_QUERIES, int(effort * len(extractor.graph.triples)))
     queries = _most_promising_queries(extractor.graph, n_queries, focus)
+    if among is not None:
+        queries = queries[among[queries[:, 0]]]
 
     def work(view: RelationView, own: Ints) -> FeatureMatrix:
         parts = []

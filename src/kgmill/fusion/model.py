@@ -1,5 +1,6 @@
 """The fused model: a ranker and a classifier over the same features, fitted on validation triples."""
 
+import shutil
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -104,6 +105,15 @@ def fuse(folders: Folders, settings: FuseSettings, workers: Workers = LOCAL) -> 
     for note in fusion.notes:
         say(note)
     return fusion
+
+
+def carry_fusion(trained: Path, ensemble: Ensemble) -> None:
+    """Write the trees that were fitted in `trained` as the fusion of members that know a later graph."""
+    folder = ensemble.context.folders.fusion
+    ensemble.vocabulary.save(folder)
+    ensemble.save(folder)
+    for name in (TREES, MANIFEST):
+        shutil.copyfile(trained / name, folder / name)
 
 
 def read_labelled_sets(folders: Folders, vocabulary: Vocabulary) -> dict[str, LabelledSet]:

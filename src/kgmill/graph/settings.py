@@ -1,4 +1,4 @@
-"""Settings of the `validate` and `split` stages."""
+"""Settings of the `validate`, `snapshot` and `split` stages."""
 
 from typing import Any, ClassVar, Literal, Self
 
@@ -51,3 +51,12 @@ class SplitSettings(Section):
         if self.valid + self.test >= 1:
             raise ValueError("valid and test must leave some triples for training")
         return self
+
+
+class SnapshotSettings(Section):
+    """When the models are trained again. Until then they are only brought up to date with the graph."""
+
+    section: ClassVar[str] = "snapshot"
+
+    retrain_after: float = Field(0.05, ge=0, le=1)
+    """Retrain once more than this share of the triples or of the entities has changed. 0 retrains on any change."""

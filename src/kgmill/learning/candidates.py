@@ -1,6 +1,6 @@
 """The candidates as a queue, and the table in which they are handed on, likeliest first."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -36,18 +36,6 @@ def candidate_queue(found: pa.Table) -> Queue:
             values = found[name].to_numpy()  # Counts have long tails, which this draws in.
             table = table.append_column(name, pa.array(np.arcsinh(values), pa.float32()))
     return Queue(table)
-
-
-def resting_on(proposals: pa.Table, triples: Collection[Triple]) -> NDArray[np.bool_]:
-    """Return which rows have one of the triples in their `support`."""
-    rests = np.zeros(len(proposals), np.bool_)
-    if triples and "support" in proposals.column_names and proposals["support"].null_count < len(proposals):
-        support = proposals["support"].combine_chunks()
-        grounds = pa.Table.from_struct_array(pc.list_flatten(support))
-        grounds = grounds.append_column("row", pc.list_parent_indices(support))
-        listed = pa.table([pa.array(column, pa.string()) for column in zip(*triples, strict=True)], TRIPLE)
-        rests[grounds.join(listed, list(TRIPLE), join_type="left semi")["row"].to_numpy()] = True
-    return rests
 
 
 def unfit_to_support(

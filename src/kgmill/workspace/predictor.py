@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from kgmill.fusion.folders import Folders
 from kgmill.labels.store import rejected
 from kgmill.tasks import paths
-from kgmill.tasks.fuse import folders
+from kgmill.tasks.folders import folders
 from kgmill.tasks.stage import read_params
 from kgmill.vectors import EntityVectors, Space
 

@@ -85,11 +85,11 @@ class StageGraph:
                 needed.update(self.parents[name])
         return [name for name in self.parents if name in needed]
 
-    def downstream(self, names: Collection[str]) -> list[str]:
-        """Return these stages and all that follow from them."""
+    def downstream(self, names: Collection[str], unchanging: Collection[str] = ()) -> list[str]:
+        """Return these stages and all that follow from them, but not through those whose output will not change."""
         found: list[str] = []
         for name, parents in self.parents.items():
-            if name in names or any(parent in found for parent in parents):
+            if name in names or any(parent in found and parent not in unchanging for parent in parents):
                 found.append(name)
         return found
 

@@ -7,12 +7,14 @@ from pathlib import Path
 from kgmill.audit.change_outcome import ChangeOutcome
 from kgmill.audit.outcome import OUTCOME, Outcome
 from kgmill.errors import KgmillError
+from kgmill.graph.settings import SnapshotSettings
 from kgmill.io.urls import is_url
-from kgmill.tasks import paths
+from kgmill.tasks import paths, snapshot
 from kgmill.tasks.fingerprint import changed_fingerprints, check_safe_to_run, local_path
 from kgmill.tasks.pipeline import NAMES, load_settings, stages
 from kgmill.tasks.release import release_store
-from kgmill.tasks.stage import FAILURE_FORMAT, merge_conflict_line
+from kgmill.tasks.stage import FAILURE_FORMAT, load, merge_conflict_line
+from kgmill.tasks.update import update_notes
 from kgmill.workspace.state import BusyError, dvc_lock_problem, read_graph, run_lock
 
 
@@ -23,6 +25,10 @@ class Status:
     running: bool
     stale: list[str] = field(default_factory=list)
     """The stages whose inputs have changed, and all that follow from them. A source at a URL is not asked."""
+    retrains: bool | None = None
+    """Whether the next run trains the models on a new snapshot. It is None while only a run can tell."""
+    models: str | None = None
+    """A sentence that says so, and why."""
     verdict: str | None = None
     """The last audit's verdict, or that of the gate on what changed if it stopped the last run."""
     summary: str | None = None
@@ -47,7 +53,9 @@ def status(workspace: Path | str = ".") -> Status:
         with run_lock(root, looking=True):
             obstacles = _obstacles(root)
             unreadable = _unreadable_dvc_files(root)
-            stale = [name for name in NAMES if name != "fingerprint"] if unreadable else _stale_stages(root)
+            stale, retrains, models = (
+                ([name for name in NAMES if name != "fingerprint"], None, None) if unreadable else _next_run(root)
+            )
     except BusyError:
         return Status(running=True, release=release, next_step="A run is in progress. Wait for it to end.")
 
@@ -69,6 +77,8 @@ def status(workspace: Path | str = ".") -> Status:
     return Status(
         running=False,
         stale=stale,
+        retrains=retrains,
+        models=models,
         verdict=latest_word.verdict if latest_word else None,
         summary=latest_word.summary if latest_word else None,
         labels_wanted=latest_word.labels_wanted if latest_word else 0,
@@ -79,10 +89,21 @@ def status(workspace: Path | str = ".") -> Status:
     )
 
 
-def _stale_stages(root: Path) -> list[str]:
-    graph = read_graph(root)
-    always_run = {stage.name for stage in stages() if stage.always}
-    return graph.downstream((graph.changed | changed_fingerprints(root)) - always_run)
+def _next_run(root: Path) -> tuple[list[str], bool | None, str | None]:
+    """Return the stale stages, whether the next run retrains the models, and a sentence that says why."""
+    graph, fingerprints = read_graph(root), changed_fingerprints(root)
+    changed = (graph.changed | fingerprints) - {stage.name for stage in stages() if stage.always}
+    stale, is_pinned = graph.downstream(changed), (root / paths.SNAPSHOT_MANIFEST).exists()
+    if is_pinned and not fingerprints.isdisjoint(snapshot.TRAINING):
+        return graph.downstream(changed | {"snapshot"}), True, snapshot.Plan.retraining(snapshot.OTHER_RECIPE).reason
+    if is_pinned and "subset" in stale:
+        most = load(SnapshotSettings, root).retrain_after
+        condition = f"They will be retrained if the graph is now more than {100 * most:g}% from the snapshot"
+        return stale, None, f"{condition}, and else updated. After `kgmill run subset`, this line says which."
+    if "snapshot" not in stale:
+        return stale, False, " ".join(["The snapshot stays.", *update_notes(root)])
+    plan = snapshot.plan(root)
+    return stale if plan.retrains else graph.downstream(changed, unchanging=["snapshot"]), plan.retrains, plan.reason
 
 
 def _obstacles(root: Path) -> list[str]:

@@ -8,14 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kgmill.completion import files
-from kgmill.completion.suspects import IN_GRAPH, ROW_COLUMNS
+from kgmill.completion.suspects import read_out_of_fold
 from kgmill.fusion.ensemble import Ensemble
 from kgmill.fusion.features import FeatureMatrix
 from kgmill.fusion.self_links import is_stray
 from kgmill.fusion.trees import HALVES, Examples, Trees, half_of
 from kgmill.graph.adjacency import Floats, Mask, to_triples, triple_hashes
-from kgmill.graph.tables import read_table
 from kgmill.graph.vocabulary import Triples
 from kgmill.runtime.progress import say
 
@@ -57,12 +55,8 @@ class Surprises(NamedTuple):
 
 def measure_surprise(ensemble: Ensemble, discovery: Path) -> Surprises:
     """Score each triple with trees that never saw it, and that learnt to tell the graph's triples from corruptions."""
-    table = read_table(discovery / files.OUT_OF_FOLD)
-    features = tuple(feature for feature in ensemble.features if feature.name in table.column_names)
-    rows = np.column_stack([table[name].to_numpy() for name in ROW_COLUMNS])
-    values = np.column_stack([table[feature.name].to_numpy() for feature in features])
-    found, in_graph = FeatureMatrix(features, rows, values), table[IN_GRAPH].to_numpy()
-    triples = to_triples(rows, ensemble.vocabulary.n_relations)
+    found, in_graph = read_out_of_fold(discovery, ensemble.features)
+    triples = to_triples(found.rows, ensemble.vocabulary.n_relations)
     trees = _fit(found, triples, in_graph)
 
     found, triples = found.take(in_graph), triples[in_graph]

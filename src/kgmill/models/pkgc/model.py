@@ -1,5 +1,6 @@
-"""A trained PKGC model. Its folder holds all that it needs, so loading it never makes a connection."""
+"""A trained PKGC model. Its encoder is stored with it, so loading it never makes a connection."""
 
+import os
 from collections.abc import Callable
 from functools import lru_cache, partial
 from pathlib import Path
@@ -19,7 +20,7 @@ from kgmill.io.memo import memoised
 from kgmill.models.hardware import device, fast_dtype, load_weights, to_arrays
 from kgmill.models.pkgc.network import EntailmentNetwork, Network, own_weights
 from kgmill.models.pkgc.premises import Hypothesis, PairPrompter
-from kgmill.models.pkgc.prompts import Prompter, Tokens
+from kgmill.models.pkgc.prompts import Prompter, Tokens, support_sentences
 from kgmill.models.pkgc.settings import PkgcSettings
 from kgmill.models.scoring import Scorer, Scores
 from kgmill.models.store import WEIGHTS, read_arrays, read_manifest, save_model
@@ -56,7 +57,7 @@ class Pkgc(Scorer):
     def _read(self, prompts: list[Tokens]) -> Scores:
         """Return each prompt's logit. A prompt holds all that is read of a triple, so its score can be kept."""
         work = partial(_score_shard, self._load)
-        recipe = encoder_recipe(__name__, [self._folder / ENCODER, self._folder / WEIGHTS], self.manifest["settings"])
+        recipe = encoder_recipe(__name__, [encoder_of(self._folder), self._folder / WEIGHTS], self.manifest["settings"])
         rows = memoised(work, prompts, np.float32, recipe, self._workers, PROMPTS_PER_SHARD, "pkgc, shards scored")
         return rows[:, 0]
 
@@ -80,27 +81,41 @@ def save_pkgc(
     tokenizer.save_pretrained(folder / ENCODER)
     write_parquet(folder / SUPPORT, support)
     sizes = {"entities": vocabulary.n_entities, "relations": vocabulary.n_relations}
-    manifest = {**manifest, **sizes, "weights": _encoder_hash(folder)}
+    manifest = {**manifest, **sizes, "weights": _encoder_hash(folder / ENCODER)}
     save_model(folder, "pkgc", to_arrays(own_weights(network)), vocabulary, manifest)
 
 
-def _encoder_hash(folder: Path) -> str | None:
-    files = sorted((folder / ENCODER).glob("*.safetensors"))
+def carry_pkgc(trained: Path, out: Path, graph: Path, vocabulary: Vocabulary) -> None:
+    """Write a model that reads a later graph's text with the weights in `trained`. The large encoder stays there."""
+    manifest = read_manifest(trained)
+    support = support_sentences(vocabulary, read_table(graph / "attributes"), manifest["settings"]["support"])
+    write_parquet(out / SUPPORT, support)
+    manifest |= {"entities": vocabulary.n_entities, "encoder_folder": os.path.relpath(trained / ENCODER, out)}
+    save_model(out, "pkgc", read_arrays(trained / WEIGHTS), vocabulary, manifest)
+
+
+def encoder_of(folder: Path) -> Path:
+    """Return the folder of a model's encoder."""
+    return Path(os.path.normpath(folder / read_manifest(folder).get("encoder_folder", ENCODER)))
+
+
+def _encoder_hash(encoder: Path) -> str | None:
+    files = sorted(encoder.glob("*.safetensors"))
     return file_hash(files[0]) if files else None
 
 
 @lru_cache(maxsize=1)
 def load_network(folder: Path, encoder_hash: str, _content: str = "") -> tuple[AnyNetwork, AnyPrompter]:
     """Return a folder's network and prompter. A hash of its other files tells this cache that they have changed."""
-    if _encoder_hash(folder) != encoder_hash:
+    if _encoder_hash(encoder_of(folder)) != encoder_hash:
         raise KgmillError(
-            f"{folder / ENCODER} does not hold the weights that this PKGC model was trained with. "
+            f"{encoder_of(folder)} does not hold the weights that this PKGC model was trained with. "
             "Restore the folder, or delete it and train again."
         )
     manifest, vocabulary, support = read_manifest(folder), Vocabulary.load(folder), read_table(folder / SUPPORT)
     settings = PkgcSettings(**manifest["settings"])
     wordings = [Hypothesis(*wording) for wording in manifest.get("hypotheses", [])]
-    source = Encoder(str(folder / ENCODER), settings.section)
+    source = Encoder(str(encoder_of(folder)), settings.section)
     tokenizer, encoder = source.load(fast_dtype(), head=settings.prompt == "entailment")
     network, prompter = assemble(tokenizer, encoder, vocabulary, support, settings, wordings)
     load_weights(own_weights(network), read_arrays(folder / WEIGHTS), folder / WEIGHTS)

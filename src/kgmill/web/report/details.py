@@ -1,6 +1,7 @@
 """The report's details: the audit's evidence, the triples found wrong, the additions, the queues and the models."""
 
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -37,6 +38,8 @@ class ReportInputs:
     discovery: Path
     label_free: Path
     constraints: Path
+    notes: Sequence[str] = ()
+    """What a reader of the models' figures must know, besides what the evaluation says."""
 
 
 def report_details(inputs: ReportInputs, lists: Path) -> str:
@@ -58,7 +61,7 @@ def report_details(inputs: ReportInputs, lists: Path) -> str:
         validation=VALIDATION_FORMAT.read(inputs.validation),
         constraints=read_table(inputs.constraints).to_pylist() if inputs.constraints.exists() else [],
         split=SPLIT_FORMAT.read(inputs.split),
-        evaluation=evaluation,
+        evaluation=evaluation | {"notes": [*inputs.notes, *evaluation.get("notes", ())]},
         relations=relation_figures(inputs.by_relation, names.relation, list(evaluation.get("sampled_members", ()))),
         label_free=read_json(inputs.label_free),
         evidence_chart=evidence_chart,

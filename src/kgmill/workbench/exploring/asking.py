@@ -25,7 +25,7 @@ FEWEST_ENTITIES_PREPARED = 30_000
 """On a smaller graph even a relation's first query is quick."""
 FIRST_PAUSE_SECONDS, PAUSE_SECONDS = 1.0, 0.01
 """The preparations pause, so that a question that is waiting gets its turn."""
-MODEL_FILES = (paths.FUSE, paths.TEXT, paths.EMBED, paths.PKGC, paths.DRAM)
+MODEL_FILES = (paths.FUSE, paths.TEXT, paths.EMBED, paths.PKGC, paths.DRAM, paths.UPDATE)
 GRAPH_FILES = (paths.TRIPLES, paths.ATTRIBUTES, *paths.VOCABULARY, paths.GRAPH / "denied", paths.GRAPH / "schema")
 Text = Annotated[str, StringConstraints(max_length=2000)]
 Space = Literal["embedding", "text"]
@@ -112,7 +112,7 @@ def predictor_of(view: WorkspaceView) -> "Predictor":
 
     def load() -> "Predictor":
         from kgmill.fusion.predictor import Predictor
-        from kgmill.tasks.fuse import folders
+        from kgmill.tasks.folders import folders
 
         if not (view.root / paths.FUSE / "manifest.json").exists():
             raise KgmillError("The models have not been trained yet. Run the pipeline from Home.")
@@ -143,7 +143,7 @@ def vectors_of(view: WorkspaceView, by: Space) -> "EntityVectors":
     from kgmill.workspace.predictor import open_vectors
 
     folder = paths.EMBED if by == "embedding" else paths.TEXT
-    return view.cached(("vectors", by), [folder, *GRAPH_FILES], lambda: open_vectors(view.root, by))
+    return view.cached(("vectors", by), [folder, paths.UPDATE, *GRAPH_FILES], lambda: open_vectors(view.root, by))
 
 
 @router.get("/api/search")

@@ -1,0 +1,105 @@
+"""Pin the graph that the models are trained on. It stays while the graph moves a little, so that they stay cached."""
+
+import shutil
+from pathlib import Path
+from typing import NamedTuple
+
+from kgmill.audit.changes.baseline import copy_graph
+from kgmill.audit.outcome import OUTCOME, Outcome
+from kgmill.errors import Exit
+from kgmill.graph.settings import SnapshotSettings
+from kgmill.io.hashing import combined
+from kgmill.io.records import RecordFormat
+from kgmill.models.embedding.settings import EmbedSettings
+from kgmill.runtime.progress import say
+
+from . import paths
+from .stage import Stage, is_experiment, load
+
+TRAINING = ("split", "encode", "embed", "negatives", "pkgc", "dram", "fuse", "discover")
+"""When one of these has to run again anyway, it and all the others get today's graph."""
+FINGERPRINTS = tuple(paths.FINGERPRINTS / name for name in TRAINING)
+SNAPSHOT_FORMAT = RecordFormat("a snapshot's manifest")
+OTHER_RECIPE = "their settings or kgmill's code have changed"
+
+
+class Plan(NamedTuple):
+    """Whether a run takes a new snapshot, and a sentence that says why."""
+
+    retrains: bool
+    reason: str
+
+    @classmethod
+    def retraining(cls, cause: str) -> "Plan":
+        """Return the plan to train on today's graph."""
+        return cls(True, f"The models will be trained on today's graph, because {cause}.")
+
+
+def run() -> None:
+    """Keep the snapshot, or replace it with today's graph."""
+    from kgmill.graph.difference import content_for_models
+
+    decided = plan(Path())
+    say(decided.reason)
+    if decided.retrains:
+        forget_snapshot(Path())
+        shutil.rmtree(paths.SNAPSHOT, ignore_errors=True)
+        copy_graph(paths.GRAPH, paths.SNAPSHOT_GRAPH)
+        content = {"graph": content_for_models(paths.GRAPH), "recipe": _recipe(Path()), "gated": not is_experiment()}
+        SNAPSHOT_FORMAT.write(paths.SNAPSHOT_MANIFEST, content)
+
+
+def forget_snapshot(root: Path) -> None:
+    """Make the stage take a new snapshot when it next runs."""
+    (root / paths.SNAPSHOT_MANIFEST).unlink(missing_ok=True)
+
+
+def plan(root: Path) -> Plan:
+    """Return what the stage would do with the graph and the fingerprints that the workspace holds now."""
+    from kgmill.graph.difference import Difference, content_for_models
+
+    if not (root / paths.SNAPSHOT_MANIFEST).exists():
+        return Plan.retraining("no snapshot is pinned")
+    snapshot = SNAPSHOT_FORMAT.read(root / paths.SNAPSHOT_MANIFEST)
+    if snapshot["graph"] != content_for_models(root / paths.SNAPSHOT_GRAPH):
+        return Plan.retraining("the snapshot is damaged")
+    if snapshot["recipe"] != _recipe(root):
+        return Plan.retraining(OTHER_RECIPE)
+    if snapshot["graph"] == content_for_models(root / paths.GRAPH):
+        return Plan(False, "The snapshot is today's graph.")
+
+    from kgmill.models.embedding.interactions import INTERACTIONS  # It imports torch.
+
+    most = load(SnapshotSettings, root).retrain_after
+    difference = Difference.between(root / paths.SNAPSHOT_GRAPH, root / paths.GRAPH)
+    causes = {
+        f"{difference}, and snapshot.retrain_after is {most:g}": difference.share > most or not most,
+        "a relation is new or gone": difference.has_other_relations,
+        "the source's own sets for classification have changed": difference.has_other_labelled_sets,
+        "the last audit failed, and they may have learnt its errors": _audit_failed(root),
+        "an experiment took the snapshot, without the gate on changes": not snapshot["gated"],
+        "a PyKEEN model cannot take in a change": load(EmbedSettings, root).model.lower() not in INTERACTIONS,
+    }
+    if cause := next((cause for cause, holds in causes.items() if holds), None):
+        return Plan.retraining(cause)
+    return Plan(False, f"The models will be updated, not retrained: {difference}.")
+
+
+def _recipe(root: Path) -> str:
+    """Return a hash of the settings and the code that train the models."""
+    return combined((root / file).read_text("utf-8") for file in FINGERPRINTS if (root / file).exists())
+
+
+def _audit_failed(root: Path) -> bool:
+    return (root / paths.AUDIT / OUTCOME).exists() and Outcome.load(root / paths.AUDIT).exit_code == Exit.BLOCKED
+
+
+# It waits for the gate on changes, so a graph that is held is never pinned.
+STAGE = Stage(
+    "snapshot",
+    run,
+    deps=(paths.GRAPH, paths.VALIDATED, paths.CHANGES_PASSED, *FINGERPRINTS),
+    params=(SnapshotSettings,),
+    outs=(paths.SNAPSHOT,),
+    persist=True,
+)
