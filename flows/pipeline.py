@@ -14,7 +14,7 @@ from kgmill.runtime.progress import with_bar
 from kgmill.tasks.changes import ACCEPT_CHANGES, ACCEPT_DRIFT
 from kgmill.tasks.fingerprint import KEEP_SOURCES
 from kgmill.tasks.run_report import IN_FLOW, run_end, write_report
-from kgmill.tasks.snapshot import forget_snapshot
+from kgmill.tasks.snapshot import ON_SNAPSHOT, give_up_older_snapshot
 from kgmill.web.report.headline import RunEnd
 from kgmill.workspace.files import refresh
 from kgmill.workspace.result import RunResult, conclude
@@ -97,6 +97,8 @@ def _update(launcher: Launcher, target: str | None, retrain: bool, progress: _Pr
     progress.stage = None
     graph = read_graph(launcher.root)
     wanted = graph.upstream(target)
+    # A run that ends before `update` would otherwise leave no model for today's graph.
+    retrain = retrain or target in ON_SNAPSHOT
     # `changes` always runs, but what the models take from it is always the same.
     changed = graph.changed - {"fingerprint", "changes"}
     stale = [*graph.downstream(changed | {"snapshot"} if retrain else changed), "changes"]
@@ -107,7 +109,7 @@ def _update(launcher: Launcher, target: str | None, retrain: bool, progress: _Pr
     for name in with_bar(wanted, "stages"):
         progress.stage = name
         if retrain and name == "snapshot":  # Only now has the graph passed the gate on changes.
-            forget_snapshot(launcher.root)
+            give_up_older_snapshot(launcher.root)
         if name in stale:
             needs = [futures[parent] for parent in graph.parents[name] if parent in futures]
             futures[name] = reproduce.submit(name, launcher, wait_for=needs, return_state=False)

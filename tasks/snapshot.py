@@ -18,6 +18,8 @@ from .stage import Stage, is_experiment, load
 
 TRAINING = ("split", "encode", "embed", "negatives", "pkgc", "dram", "fuse", "discover")
 """When one of these has to run again anyway, it and all the others get today's graph."""
+ON_SNAPSHOT = (*TRAINING, "evaluate", "label_free")
+"""The stages that see the snapshot, and not today's graph."""
 FINGERPRINTS = tuple(paths.FINGERPRINTS / name for name in TRAINING)
 SNAPSHOT_FORMAT = RecordFormat("a snapshot's manifest")
 OTHER_RECIPE = "their settings or kgmill's code have changed"
@@ -42,16 +44,21 @@ def run() -> None:
     decided = plan(Path())
     say(decided.reason)
     if decided.retrains:
-        forget_snapshot(Path())
+        paths.SNAPSHOT_MANIFEST.unlink(missing_ok=True)
         shutil.rmtree(paths.SNAPSHOT, ignore_errors=True)
         copy_graph(paths.GRAPH, paths.SNAPSHOT_GRAPH)
         content = {"graph": content_for_models(paths.GRAPH), "recipe": _recipe(Path()), "gated": not is_experiment()}
         SNAPSHOT_FORMAT.write(paths.SNAPSHOT_MANIFEST, content)
 
 
-def forget_snapshot(root: Path) -> None:
-    """Make the stage take a new snapshot when it next runs."""
-    (root / paths.SNAPSHOT_MANIFEST).unlink(missing_ok=True)
+def give_up_older_snapshot(root: Path) -> None:
+    """Make the stage take a new snapshot when it next runs, unless the one that it has is today's graph."""
+    from kgmill.graph.difference import content_for_models
+
+    manifest = root / paths.SNAPSHOT_MANIFEST
+    if manifest.exists() and content_for_models(root / paths.SNAPSHOT_GRAPH) != content_for_models(root / paths.GRAPH):
+        say("The snapshot is given up, since this run asks for models of today's graph.")
+        manifest.unlink()
 
 
 def plan(root: Path) -> Plan:
@@ -59,7 +66,7 @@ def plan(root: Path) -> Plan:
     from kgmill.graph.difference import Difference, content_for_models
 
     if not (root / paths.SNAPSHOT_MANIFEST).exists():
-        return Plan.retraining("no snapshot is pinned")
+        return Plan.retraining("there is no snapshot")
     snapshot = SNAPSHOT_FORMAT.read(root / paths.SNAPSHOT_MANIFEST)
     if snapshot["graph"] != content_for_models(root / paths.SNAPSHOT_GRAPH):
         return Plan.retraining("the snapshot is damaged")
@@ -74,7 +81,7 @@ def plan(root: Path) -> Plan:
     difference = Difference.between(root / paths.SNAPSHOT_GRAPH, root / paths.GRAPH)
     causes = {
         f"{difference}, and snapshot.retrain_after is {most:g}": difference.share > most or not most,
-        "a relation is new or gone": difference.has_other_relations,
+        "a relation is new, gone or has other text": difference.has_other_relations,
         "the source's own sets for classification have changed": difference.has_other_labelled_sets,
         "the last audit failed, and they may have learnt its errors": _audit_failed(root),
         "an experiment took the snapshot, without the gate on changes": not snapshot["gated"],

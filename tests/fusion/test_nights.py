@@ -89,12 +89,13 @@ def test_questions_know_the_new_entity(night):
     assert all(neighbour.id.startswith("p") for neighbour in open_vectors(root).similar("new", 5))
 
 
-def test_a_night_depends_only_on_the_snapshot_and_todays_graph(towns, night, tmp_path):
+def test_an_update_that_finds_no_triple_or_entity_changed_gives_the_snapshots_results(towns, night, tmp_path):
     root = shutil.copytree(night[0], tmp_path, dirs_exist_ok=True)
     shutil.rmtree(root / paths.UPDATE)
-    run(set_graph(root, YESTERDAY), *NIGHT)
-    for result in (paths.DOUBTS, paths.CANDIDATES):
-        assert triples_of(root / result)[:50] == triples_of(towns / result)[:50]
+    write_parquet(set_graph(root, YESTERDAY) / paths.GRAPH / "denied/0.parquet", table([("p0", "in", "p1")]))
+    assert folders(run(root, *NIGHT)).models == root / paths.UPDATE
+    for result in (paths.SUSPECTS, paths.CANDIDATES):
+        assert pq.read_table(root / result) == pq.read_table(towns / result)
 
 
 def test_what_retrains(towns, tmp_path):
@@ -106,6 +107,8 @@ def test_what_retrains(towns, tmp_path):
 
     moved = YESTERDAY + NEWCOMER
     assert reason(moved) is None
+    priced = [{"entity": f"p{number}", "attribute": "price", "value": "1"} for number in range(100)]
+    assert "edited: 100" in reason(YESTERDAY, {"attributes": priced})
     assert "retrain_after is 0.05" in reason(YESTERDAY[200:])
     assert reason(YESTERDAY[200:], snapshot={"retrain_after": 0.5}) is None
     assert "retrain_after is 0" in reason(moved, snapshot={"retrain_after": 0})
@@ -113,7 +116,7 @@ def test_what_retrains(towns, tmp_path):
     assert "PyKEEN" in reason(moved, embed={"model": "TransH"})
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DVC_EXP_NAME", "tried")
-        snapshot.forget_snapshot(root)
+        snapshot.give_up_older_snapshot(root)
         run(root, "snapshot")
     assert "experiment" in reason(YESTERDAY)
     (root / paths.SNAPSHOT_GRAPH / "triples/0.parquet").unlink()

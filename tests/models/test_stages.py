@@ -22,6 +22,7 @@ from kgmill.models.text.vectors import TextVectors, entity_texts
 from kgmill.runtime.workers import Workers
 from kgmill.tasks import paths
 from kgmill.tasks.__main__ import run_stage
+from kgmill.tasks.folders import pinned
 from kgmill.tasks.stage import workers
 
 STAGES = ["encode", "embed", "negatives", "pkgc", "dram"]
@@ -101,9 +102,10 @@ def test_a_disabled_stage_writes_only_a_manifest(here):
 
 
 def test_no_model_depends_on_a_file_that_knows_the_test_triples():
+    triples = (paths.TRIPLES, *pinned(paths.TRIPLES))
     for name in ("encode", "embed", "pkgc", "dram"):
         for dep in importlib.import_module(f"kgmill.tasks.{name}").STAGE.deps:
-            assert not any(path.is_relative_to(dep) for path in (paths.TEST, paths.TRIPLES, paths.HARD_SETS))
+            assert not any(path.is_relative_to(dep) for path in (paths.TEST, paths.HARD_SETS, *triples))
 
 
 def test_no_model_reads_the_test_triples(here, encoder):

@@ -92,7 +92,7 @@ def test_dvcs_damaged_files_are_made_again_with_no_retraining(workspace, undistu
     (workspace / "dvc.lock").write_text(lock[: lock.rindex("md5:") + 2])
     done = kgmill("run", cwd=workspace)
     assert done.stderr.count("is corrupt") == 3
-    assert ran(done) == {"split"}
+    assert ran(done) == {"snapshot", "split"}
     assert artifacts(workspace) == artifacts(undisturbed)
 
 

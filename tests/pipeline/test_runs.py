@@ -3,8 +3,11 @@
 import json
 
 from commands import kgmill
+from graphs import triples_of
 from reports import report_of
 from workspaces import change, dvc, false_triples, most_of, ran, releases, world, write_tsv
+
+from kgmill.tasks.snapshot import ON_SNAPSHOT
 
 
 def status(root):
@@ -29,7 +32,7 @@ def test_a_bad_source_is_blocked_and_the_audited_graph_can_be_kept(workspace):
 
     blocked = kgmill("run", cwd=workspace, expect=3)
     assert "`knows`: " in blocked.stdout
-    assert not ran(blocked) & {"split", "embed"}
+    assert not ran(blocked) & {"snapshot", "split", "embed"}
     report_of(workspace).says(3, "bad", "a change looks wrong", "Of 3 labelled, 3 are wrong", "--accept-changes")
     assert "--accept-changes" in status(workspace)["next_step"]
 
@@ -39,6 +42,26 @@ def test_a_bad_source_is_blocked_and_the_audited_graph_can_be_kept(workspace):
     assert releases(workspace) == (["0001"], "0001")
     assert status(workspace)["verdict"] == "fail"
     assert "labels restart" in dvc("repro", cwd=workspace, expect=255).stderr
+
+    # The models have learnt the errors, so even a small repair retrains them.
+    write_tsv(workspace / "source.tsv", most_of(world()) + false_triples(299))
+    dvc("repro", "subset", cwd=workspace)
+    assert "the last audit failed" in status(workspace)["models"]
+
+
+def test_a_small_change_is_released_without_retraining_until_that_is_asked_for(workspace):
+    write_tsv(workspace / "source.tsv", [*most_of(world()), added := min(set(world()) - set(most_of(world())))])
+    assert status(workspace)["retrains"] is None
+    dvc("repro", "subset", cwd=workspace)
+    state = status(workspace)
+    assert state["retrains"] is False and "update" in state["stale"] and "embed" not in state["stale"]
+    stages = ran(kgmill("run", cwd=workspace))
+    assert {"update", "doubt", "audit"} <= stages and stages.isdisjoint(ON_SNAPSHOT)
+    assert added in triples_of(workspace / "releases/latest/triples.parquet")
+    assert "those of the snapshot" in (workspace / "reports/index.html").read_text()
+    assert added not in triples_of(workspace / "data/snapshot/graph/triples")
+    assert ran(kgmill("run", "snapshot", "--retrain", cwd=workspace)) == {"snapshot"}
+    assert added in triples_of(workspace / "data/snapshot/graph/triples") and "embed" in status(workspace)["stale"]
 
 
 def test_a_download_is_retried_and_a_failed_check_shows_its_rows(workspace, site):

@@ -21,10 +21,15 @@ TRIPLES_MOVED = """
 """
 ADDED = "select head, relation, tail from new_triples anti join old_triples using (head, relation, tail) order by all"
 REMOVED = "select head, relation, tail from old_triples anti join new_triples using (head, relation, tail) order by all"
+# An attribute's new value, such as a price, teaches the models nothing. A new attribute may.
 ENTITIES = """
     with old as (select id, label, description, types from old_entities),
-         new as (select id, label, description, types from new_entities)
-    select distinct id from ((from old except from new) union all (from new except from old)) order by id
+         new as (select id, label, description, types from new_entities),
+         old_held as (select entity, attribute from old_attributes),
+         new_held as (select entity, attribute from new_attributes)
+    select id from ((from old except from new) union all (from new except from old))
+    union select entity from ((from old_held except from new_held) union all (from new_held except from old_held))
+    order by id
 """
 SIZES = "select (select count(*) from old_triples), (select count(*) from old_entities)"
 
@@ -41,7 +46,7 @@ class Difference:
     added: pa.Table
     removed: pa.Table
     entities: pa.ChunkedArray
-    """The ids of those that are new, are gone, or have another label, description or types."""
+    """The ids of those that are new, are gone, or have another label or description, or other types or attributes."""
     share: float
     """The larger of the shares of the earlier graph's triples and of its entities that changed."""
     has_other_relations: bool
@@ -50,18 +55,18 @@ class Difference:
     @classmethod
     def between(cls, old: Path, new: Path) -> Self:
         """Compare two graph folders."""
-        graphs = {"old": old, "new": new}
-        tables = {f"{age}_{name}": graph / name for age, graph in graphs.items() for name in ("triples", "entities")}
+        graphs, compared = {"old": old, "new": new}, ("triples", "entities", "attributes")
+        tables = {f"{age}_{name}": graph / name for age, graph in graphs.items() for name in compared}
         with database(None, **tables) as db:
             added, removed, entities = (db.sql(query).to_arrow_table() for query in (ADDED, REMOVED, ENTITIES))
             [(n_moved,)], [(n_triples, n_entities)] = db.sql(TRIPLES_MOVED).fetchall(), db.sql(SIZES).fetchall()
         share = max(n_moved / max(1, n_triples), len(entities) / max(1, n_entities))
-        old_relations, new_relations = (read_table(graph / "relations", ["id"]).sort_by("id") for graph in (old, new))
+        old_relations, new_relations = (read_table(graph / "relations").sort_by("id") for graph in (old, new))
         old_sets, new_sets = (read_table(graph / "classification") for graph in (old, new))
         return cls(added, removed, entities["id"], share, old_relations != new_relations, old_sets != new_sets)
 
     def __str__(self) -> str:
         return (
             f"{self.share:.1%} of the graph has changed since the snapshot (triples added: {len(self.added):,}, "
-            f"removed: {len(self.removed):,}; entities new, gone or with other text: {len(self.entities):,})"
+            f"removed: {len(self.removed):,}; entities new, gone or edited: {len(self.entities):,})"
         )

@@ -26,7 +26,7 @@ class Status:
     stale: list[str] = field(default_factory=list)
     """The stages whose inputs have changed, and all that follow from them. A source at a URL is not asked."""
     retrains: bool | None = None
-    """Whether the next run trains the models on a new snapshot. It is None while only a run can tell."""
+    """Whether the next run trains the models. It is None while only a run can tell."""
     models: str | None = None
     """A sentence that says so, and why."""
     verdict: str | None = None
@@ -101,7 +101,9 @@ def _next_run(root: Path) -> tuple[list[str], bool | None, str | None]:
         condition = f"They will be retrained if the graph is now more than {100 * most:g}% from the snapshot"
         return stale, None, f"{condition}, and else updated. After `kgmill run subset`, this line says which."
     if "snapshot" not in stale:
-        return stale, False, " ".join(["The snapshot stays.", *update_notes(root)])
+        retrains = not set(stale).isdisjoint(snapshot.TRAINING)
+        said = "They have yet to be trained on the snapshot." if retrains else "They need no training."
+        return stale, retrains, " ".join([said, *([] if "update" in stale else update_notes(root))])
     plan = snapshot.plan(root)
     return stale if plan.retrains else graph.downstream(changed, unchanging=["snapshot"]), plan.retrains, plan.reason
 
