@@ -155,7 +155,7 @@ def test_a_source_that_lists_only_false_triples_is_classified_with_its_test_trip
     false = table([(f"p{n}", "speaks", f"land{n % 8}") for n in range(200)])
     false = false.add_column(0, "part", [["test"] * 200]).append_column("correct", [[False] * 200])
     pq.write_table(false, rerun(towns, tmp_path) / "data/graph/classification/0.parquet")
-    metrics = read_json(run(tmp_path, "evaluate"), "metrics/evaluate.json")
+    metrics = read_json(run(tmp_path, "snapshot", "evaluate"), "metrics/evaluate.json")
     assert metrics["false_triples"] == "the source's" and metrics["classification"]["fusion"]["f1"] > 0.7
 
 
