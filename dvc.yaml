@@ -64,32 +64,6 @@ stages:
       - data/breaches.parquet
     outs:
       - data/changes-passed.json
-  split:
-    cmd: python -P -m kgmill.tasks split
-    deps:
-      - .kgmill/fingerprints/split
-      - data/graph/triples
-      - data/graph/classification
-      - data/validated.json
-      - data/changes-passed.json
-    params:
-      - split
-    outs:
-      - data/split
-    metrics:
-      - metrics/split.json
-  encode:
-    cmd: python -P -m kgmill.tasks encode
-    deps:
-      - .kgmill/fingerprints/encode
-      - data/graph/entities
-      - data/graph/relations
-      - data/validated.json
-      - data/changes-passed.json
-    params:
-      - encode
-    outs:
-      - models/encode
   duplicates:
     cmd: python -P -m kgmill.tasks duplicates
     deps:
@@ -101,12 +75,54 @@ stages:
       - data/validated.json
     outs:
       - data/duplicates.parquet
+  snapshot:
+    cmd: python -P -m kgmill.tasks snapshot
+    deps:
+      - .kgmill/fingerprints/snapshot
+      - data/graph
+      - data/validated.json
+      - data/changes-passed.json
+      - .kgmill/fingerprints/split
+      - .kgmill/fingerprints/encode
+      - .kgmill/fingerprints/embed
+      - .kgmill/fingerprints/negatives
+      - .kgmill/fingerprints/pkgc
+      - .kgmill/fingerprints/dram
+      - .kgmill/fingerprints/fuse
+      - .kgmill/fingerprints/discover
+    params:
+      - snapshot
+    outs:
+      - data/snapshot:
+          persist: true
+  split:
+    cmd: python -P -m kgmill.tasks split
+    deps:
+      - .kgmill/fingerprints/split
+      - data/snapshot/graph/triples
+      - data/snapshot/graph/classification
+    params:
+      - split
+    outs:
+      - data/split
+    metrics:
+      - metrics/split.json
+  encode:
+    cmd: python -P -m kgmill.tasks encode
+    deps:
+      - .kgmill/fingerprints/encode
+      - data/snapshot/graph/entities
+      - data/snapshot/graph/relations
+    params:
+      - encode
+    outs:
+      - models/encode
   embed:
     cmd: python -P -m kgmill.tasks embed
     deps:
       - .kgmill/fingerprints/embed
-      - data/graph/entities
-      - data/graph/relations
+      - data/snapshot/graph/entities
+      - data/snapshot/graph/relations
       - data/split/train.parquet
       - data/split/valid.parquet
       - models/encode
@@ -119,9 +135,9 @@ stages:
     cmd: python -P -m kgmill.tasks negatives
     deps:
       - .kgmill/fingerprints/negatives
-      - data/graph/entities
-      - data/graph/relations
-      - data/graph/triples
+      - data/snapshot/graph/entities
+      - data/snapshot/graph/relations
+      - data/snapshot/graph/triples
       - data/split/train.parquet
       - data/split/valid.parquet
       - data/split/test.parquet
@@ -134,9 +150,9 @@ stages:
     cmd: python -P -m kgmill.tasks pkgc
     deps:
       - .kgmill/fingerprints/pkgc
-      - data/graph/entities
-      - data/graph/relations
-      - data/graph/attributes
+      - data/snapshot/graph/entities
+      - data/snapshot/graph/relations
+      - data/snapshot/graph/attributes
       - data/negatives/train
       - data/negatives/valid
       - data/negatives/pairs
@@ -148,8 +164,8 @@ stages:
     cmd: python -P -m kgmill.tasks dram
     deps:
       - .kgmill/fingerprints/dram
-      - data/graph/entities
-      - data/graph/relations
+      - data/snapshot/graph/entities
+      - data/snapshot/graph/relations
       - data/split/train.parquet
       - data/split/valid.parquet
     params:
@@ -160,16 +176,16 @@ stages:
     cmd: python -P -m kgmill.tasks fuse
     deps:
       - .kgmill/fingerprints/fuse
-      - data/graph/entities
-      - data/graph/relations
-      - data/graph/attributes
+      - data/snapshot/graph/entities
+      - data/snapshot/graph/relations
+      - data/snapshot/graph/attributes
       - models/encode
       - models/embed
       - models/pkgc
       - models/dram
       - data/split/train.parquet
       - data/split/valid.parquet
-      - data/graph/classification
+      - data/snapshot/graph/classification
     params:
       - fuse
     outs:
@@ -178,17 +194,17 @@ stages:
     cmd: python -P -m kgmill.tasks discover
     deps:
       - .kgmill/fingerprints/discover
-      - data/graph/entities
-      - data/graph/relations
-      - data/graph/attributes
+      - data/snapshot/graph/entities
+      - data/snapshot/graph/relations
+      - data/snapshot/graph/attributes
       - models/encode
       - models/embed
       - models/pkgc
       - models/dram
-      - data/graph/triples
-      - data/graph/schema
-      - data/graph/denied
-      - data/graph/disputed
+      - data/snapshot/graph/triples
+      - data/snapshot/graph/schema
+      - data/snapshot/graph/denied
+      - data/snapshot/graph/disputed
       - data/split/train.parquet
       - data/split/valid.parquet
     params:
@@ -202,9 +218,9 @@ stages:
     cmd: python -P -m kgmill.tasks evaluate
     deps:
       - .kgmill/fingerprints/evaluate
-      - data/graph/entities
-      - data/graph/relations
-      - data/graph/attributes
+      - data/snapshot/graph/entities
+      - data/snapshot/graph/relations
+      - data/snapshot/graph/attributes
       - models/encode
       - models/embed
       - models/pkgc
@@ -214,11 +230,11 @@ stages:
       - data/split/train.parquet
       - data/split/valid.parquet
       - data/split/test.parquet
-      - data/graph/triples
-      - data/graph/schema
-      - data/graph/denied
-      - data/graph/disputed
-      - data/graph/classification
+      - data/snapshot/graph/triples
+      - data/snapshot/graph/schema
+      - data/snapshot/graph/denied
+      - data/snapshot/graph/disputed
+      - data/snapshot/graph/classification
     params:
       - evaluate
       - complete
@@ -230,19 +246,44 @@ stages:
     metrics:
       - metrics/evaluate.json
       - metrics/relations.json
+  update:
+    cmd: python -P -m kgmill.tasks update
+    deps:
+      - .kgmill/fingerprints/update
+      - data/graph
+      - data/snapshot
+      - data/split
+      - data/snapshot/graph/entities
+      - data/snapshot/graph/relations
+      - data/snapshot/graph/attributes
+      - models/encode
+      - models/embed
+      - models/pkgc
+      - models/dram
+      - models/fuse
+      - models/complete
+    params:
+      - encode
+      - fuse
+      - embed
+      - complete
+      - logic
+    outs:
+      - models/update
   doubt:
     cmd: python -P -m kgmill.tasks doubt
     deps:
       - .kgmill/fingerprints/doubt
-      - data/graph/entities
-      - data/graph/relations
-      - data/graph/attributes
+      - data/snapshot/graph/entities
+      - data/snapshot/graph/relations
+      - data/snapshot/graph/attributes
       - models/encode
       - models/embed
       - models/pkgc
       - models/dram
       - models/complete
-      - data/graph/denied
+      - models/update
+      - data/graph
       - data/traits.parquet
       - data/breaches.parquet
     params:
@@ -254,6 +295,7 @@ stages:
     deps:
       - .kgmill/fingerprints/complete
       - models/complete
+      - models/update
       - models/doubt/triples.parquet
       - data/duplicates.parquet
       - data/graph
@@ -278,10 +320,9 @@ stages:
     cmd: python -P -m kgmill.tasks label_free
     deps:
       - .kgmill/fingerprints/label_free
-      - data/graph/triples
-      - data/graph/entities
-      - data/graph/relations
-      - data/validated.json
+      - data/snapshot/graph/triples
+      - data/snapshot/graph/entities
+      - data/snapshot/graph/relations
       - models/encode
     params:
       - label_free
@@ -305,6 +346,8 @@ stages:
       - data/top_answers.parquet
       - labels
       - audits
+    params:
+      - constraints
     outs:
       - data/audit
     metrics:
@@ -329,6 +372,7 @@ stages:
       - metrics/relations.json
       - metrics/plots/discovery.json
       - metrics/label_free.json
+      - models/update/manifest.json
     outs:
       - data/report-details.html
       - reports/lists
@@ -342,6 +386,7 @@ stages:
       - data/audit
       - data/report-details.html
       - reports/lists
+      - data/snapshot
       - models/encode
       - models/embed
       - models/pkgc

@@ -119,6 +119,11 @@ constraints:
   # Your own checks, written as in `validate`. They can read the tables `constraints` and `breaches`.
   checks: []
 
+# When the models are trained again. Until then they are only brought up to date with the graph.
+snapshot:
+  # Retrain once more than this share of the triples or of the entities has changed. 0 retrains on any change.
+  retrain_after: 0.05
+
 # Training, validation and test triples. A source's own split is kept.
 split:
   # With a triple's hash, decides its part. A growing graph keeps its split while this stays.
