@@ -17,7 +17,7 @@ from ruamel.yaml import YAML
 from kgmill.errors import KgmillError
 from kgmill.io.download import fetch
 from kgmill.io.hashing import Hasher, combined, files_in
-from kgmill.io.records import RecordFormat
+from kgmill.io.records import Content, RecordFormat
 from kgmill.io.urls import is_url, public_name
 from kgmill.web.report.page import is_own_page
 
@@ -80,8 +80,8 @@ def refuse_sources_in_outputs(root: Path, sources: Iterable[str]) -> None:
             )
 
 
-def changed_fingerprints(root: Path) -> set[str]:
-    """Return the stages whose fingerprints `run` would change, taking every URL to be as it was last seen."""
+def current_fingerprints(root: Path) -> dict[str, Content]:
+    """Return the fingerprints that `run` would write, taking every URL to be as it was last seen."""
     with chdir(root):
         hasher = Hasher(paths.HASHES)
         last_seen = _last_seen()
@@ -89,12 +89,12 @@ def changed_fingerprints(root: Path) -> set[str]:
         def content_hash(_stage_name: str, location: str) -> str:
             return last_seen.get(combined([location]), "") if is_url(location) else _local_hash(hasher, location)
 
-        changed = set()
-        for name, fingerprint in _fingerprints(hasher, content_hash).items():
-            stored = paths.FINGERPRINTS / name
-            if not stored.exists() or FINGERPRINT_FORMAT.read(stored) != fingerprint:
-                changed.add(name)
-        return changed
+        return _fingerprints(hasher, content_hash)
+
+
+def stored_fingerprints(root: Path) -> dict[str, Content]:
+    """Return the fingerprints that `run` last wrote, by the stage's name."""
+    return {file.name: FINGERPRINT_FORMAT.read(file) for file in files_in(root / paths.FINGERPRINTS)}
 
 
 def local_path(location: str) -> Path:

@@ -112,9 +112,9 @@ def _provenance() -> dict[str, Any]:
     """Return the manifest's account of the sources, settings, models, code and libraries behind a release."""
     from kgmill.graph.tables import GRAPH_MANIFEST, MANIFEST
 
-    from .fingerprint import FINGERPRINT_FORMAT
+    from .fingerprint import stored_fingerprints
 
-    fingerprints = {file.name: FINGERPRINT_FORMAT.read(file) for file in sorted(paths.FINGERPRINTS.iterdir())}
+    fingerprints = stored_fingerprints(Path())
     settings = {name: values for stage in fingerprints.values() for name, values in stage["settings"].items()}
     model_manifests = [model / "manifest.json" for model in MODELS]
     return {

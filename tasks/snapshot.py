@@ -1,6 +1,8 @@
 """Pin the graph that the models are trained on. It stays while the graph moves a little, so that they stay cached."""
 
+import json
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,7 +11,7 @@ from kgmill.audit.outcome import OUTCOME, Outcome
 from kgmill.errors import Exit
 from kgmill.graph.settings import SnapshotSettings
 from kgmill.io.hashing import combined
-from kgmill.io.records import RecordFormat
+from kgmill.io.records import Content, RecordFormat
 from kgmill.models.embedding.settings import EmbedSettings
 from kgmill.runtime.progress import say
 
@@ -22,13 +24,13 @@ ON_SNAPSHOT = (*TRAINING, "evaluate", "label_free")
 """The stages that see the snapshot, and not today's graph."""
 FINGERPRINTS = tuple(paths.FINGERPRINTS / name for name in TRAINING)
 SNAPSHOT_FORMAT = RecordFormat("a snapshot's manifest")
-OTHER_RECIPE = "their settings or kgmill's code have changed"
 
 
 class Plan(NamedTuple):
     """Whether a run takes a new snapshot, and a sentence that says why."""
 
-    retrains: bool
+    retrains: bool | None
+    """None if that depends on sources that have not been read yet."""
     reason: str
 
     @classmethod
@@ -41,13 +43,20 @@ def run() -> None:
     """Keep the snapshot, or replace it with today's graph."""
     from kgmill.graph.difference import content_for_models
 
-    decided = plan(Path())
+    from .fingerprint import stored_fingerprints
+
+    fingerprints = stored_fingerprints(Path())
+    decided = plan(Path(), fingerprints)
     say(decided.reason)
     if decided.retrains:
         paths.SNAPSHOT_MANIFEST.unlink(missing_ok=True)
         shutil.rmtree(paths.SNAPSHOT, ignore_errors=True)
         copy_graph(paths.GRAPH, paths.SNAPSHOT_GRAPH)
-        content = {"graph": content_for_models(paths.GRAPH), "recipe": _recipe(Path()), "gated": not is_experiment()}
+        content = {
+            "graph": content_for_models(paths.GRAPH),
+            "recipe": _recipe(fingerprints),
+            "gated": not is_experiment(),
+        }
         SNAPSHOT_FORMAT.write(paths.SNAPSHOT_MANIFEST, content)
 
 
@@ -61,8 +70,8 @@ def give_up_older_snapshot(root: Path) -> None:
         manifest.unlink()
 
 
-def plan(root: Path) -> Plan:
-    """Return what the stage would do with the graph and the fingerprints that the workspace holds now."""
+def plan(root: Path, fingerprints: Mapping[str, Content], is_graph_stale: bool = False) -> Plan:
+    """Return what the stage would do in a workspace whose stages have these fingerprints."""
     from kgmill.graph.difference import Difference, content_for_models
 
     if not (root / paths.SNAPSHOT_MANIFEST).exists():
@@ -70,14 +79,17 @@ def plan(root: Path) -> Plan:
     snapshot = SNAPSHOT_FORMAT.read(root / paths.SNAPSHOT_MANIFEST)
     if snapshot["graph"] != content_for_models(root / paths.SNAPSHOT_GRAPH):
         return Plan.retraining("the snapshot is damaged")
-    if snapshot["recipe"] != _recipe(root):
-        return Plan.retraining(OTHER_RECIPE)
+    if snapshot["recipe"] != _recipe(fingerprints):
+        return Plan.retraining("their settings or kgmill's code have changed")
+    most = load(SnapshotSettings, root).retrain_after
+    if is_graph_stale:
+        usual = f"The models will be updated, or retrained if the graph is over {100 * most:g}% from the snapshot."
+        return Plan(None, f"{usual} After `kgmill run subset`, this line says which.")
     if snapshot["graph"] == content_for_models(root / paths.GRAPH):
         return Plan(False, "The snapshot is today's graph.")
 
     from kgmill.models.embedding.interactions import INTERACTIONS  # It imports torch.
 
-    most = load(SnapshotSettings, root).retrain_after
     difference = Difference.between(root / paths.SNAPSHOT_GRAPH, root / paths.GRAPH)
     causes = {
         f"{difference}, and snapshot.retrain_after is {most:g}": difference.share > most or not most,
@@ -92,9 +104,9 @@ def plan(root: Path) -> Plan:
     return Plan(False, f"The models will be updated, not retrained: {difference}.")
 
 
-def _recipe(root: Path) -> str:
+def _recipe(fingerprints: Mapping[str, Content]) -> str:
     """Return a hash of the settings and the code that train the models."""
-    return combined((root / file).read_text("utf-8") for file in FINGERPRINTS if (root / file).exists())
+    return combined(json.dumps(fingerprints.get(name), sort_keys=True) for name in TRAINING)
 
 
 def _audit_failed(root: Path) -> bool:

@@ -101,8 +101,8 @@ def test_an_update_that_finds_no_triple_or_entity_changed_gives_the_snapshots_re
 def test_what_retrains(towns, tmp_path):
     root = shutil.copytree(towns, tmp_path, dirs_exist_ok=True)
 
-    def reason(triples, tables=None, **settings):
-        plan = snapshot.plan(run(set_graph(root, triples, **tables or {}), **settings))
+    def reason(triples, tables=None, fingerprints=None, **settings):
+        plan = snapshot.plan(run(set_graph(root, triples, **tables or {}), **settings), fingerprints or {})
         return plan.reason if plan.retrains else None
 
     moved = YESTERDAY + NEWCOMER
@@ -113,6 +113,8 @@ def test_what_retrains(towns, tmp_path):
     assert reason(YESTERDAY[200:], snapshot={"retrain_after": 0.5}) is None
     assert "retrain_after is 0" in reason(moved, snapshot={"retrain_after": 0})
     assert "relation" in reason(moved, {"relations": [*texts()["relations"], {"id": "likes"}]})
+    assert "settings" in reason(moved, fingerprints={"embed": {"code": "other"}})
+    assert reason(moved, fingerprints={"audit": {"code": "other"}}) is None
     assert "PyKEEN" in reason(moved, embed={"model": "TransH"})
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DVC_EXP_NAME", "tried")

@@ -7,13 +7,12 @@ from pathlib import Path
 from kgmill.audit.change_outcome import ChangeOutcome
 from kgmill.audit.outcome import OUTCOME, Outcome
 from kgmill.errors import KgmillError
-from kgmill.graph.settings import SnapshotSettings
 from kgmill.io.urls import is_url
 from kgmill.tasks import paths, snapshot
-from kgmill.tasks.fingerprint import changed_fingerprints, check_safe_to_run, local_path
+from kgmill.tasks.fingerprint import check_safe_to_run, current_fingerprints, local_path, stored_fingerprints
 from kgmill.tasks.pipeline import NAMES, load_settings, stages
 from kgmill.tasks.release import release_store
-from kgmill.tasks.stage import FAILURE_FORMAT, load, merge_conflict_line
+from kgmill.tasks.stage import FAILURE_FORMAT, merge_conflict_line
 from kgmill.tasks.update import update_notes
 from kgmill.workspace.state import BusyError, dvc_lock_problem, read_graph, run_lock
 
@@ -90,22 +89,19 @@ def status(workspace: Path | str = ".") -> Status:
 
 
 def _next_run(root: Path) -> tuple[list[str], bool | None, str | None]:
-    """Return the stale stages, whether the next run retrains the models, and a sentence that says why."""
-    graph, fingerprints = read_graph(root), changed_fingerprints(root)
-    changed = (graph.changed | fingerprints) - {stage.name for stage in stages() if stage.always}
-    stale, is_pinned = graph.downstream(changed), (root / paths.SNAPSHOT_MANIFEST).exists()
-    if is_pinned and not fingerprints.isdisjoint(snapshot.TRAINING):
-        return graph.downstream(changed | {"snapshot"}), True, snapshot.Plan.retraining(snapshot.OTHER_RECIPE).reason
-    if is_pinned and "subset" in stale:
-        most = load(SnapshotSettings, root).retrain_after
-        condition = f"They will be retrained if the graph is now more than {100 * most:g}% from the snapshot"
-        return stale, None, f"{condition}, and else updated. After `kgmill run subset`, this line says which."
-    if "snapshot" not in stale:
-        retrains = not set(stale).isdisjoint(snapshot.TRAINING)
-        said = "They have yet to be trained on the snapshot." if retrains else "They need no training."
-        return stale, retrains, " ".join([said, *([] if "update" in stale else update_notes(root))])
-    plan = snapshot.plan(root)
-    return stale if plan.retrains else graph.downstream(changed, unchanging=["snapshot"]), plan.retrains, plan.reason
+    """Return the stale stages, whether the next run trains the models, and a sentence that says why."""
+    graph, fingerprints, stored = read_graph(root), current_fingerprints(root), stored_fingerprints(root)
+    changed = graph.changed | {name for name in fingerprints if fingerprints[name] != stored.get(name)}
+    changed -= {stage.name for stage in stages() if stage.always}
+    plan = snapshot.Plan(False, " ".join(["The models need no training.", *update_notes(root)]))
+    if "snapshot" in changed or not set(graph.downstream(changed)).isdisjoint(snapshot.TRAINING):
+        plan = snapshot.plan(root, fingerprints, is_graph_stale="subset" in graph.downstream(changed))
+    if plan.retrains is not False:
+        return graph.downstream(changed | {"snapshot"}), plan.retrains, plan.reason
+    stale = graph.downstream(changed, unchanging=["snapshot"])
+    if not set(stale).isdisjoint(snapshot.TRAINING):
+        return stale, True, "The models have yet to be trained on the snapshot, which stays."
+    return stale, False, plan.reason
 
 
 def _obstacles(root: Path) -> list[str]:
