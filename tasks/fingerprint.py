@@ -97,6 +97,12 @@ def stored_fingerprints(root: Path) -> dict[str, Content]:
     return {file.name: FINGERPRINT_FORMAT.read(file) for file in files_in(root / paths.FINGERPRINTS)}
 
 
+def changed_fingerprints(root: Path, current: dict[str, Content] | None = None) -> set[str]:
+    """Return the stages whose fingerprints `run` would change. Give the `current` ones if they are at hand."""
+    stored = stored_fingerprints(root)
+    return {name for name, own in (current or current_fingerprints(root)).items() if own != stored.get(name)}
+
+
 def local_path(location: str) -> Path:
     """Return the path that a setting names, with a leading `~` expanded."""
     return Path(os.path.expanduser(location))  # noqa: PTH111 - pathlib's raises for a name such as ~draft.tsv

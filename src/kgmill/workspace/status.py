@@ -9,7 +9,7 @@ from kgmill.audit.outcome import OUTCOME, Outcome
 from kgmill.errors import KgmillError
 from kgmill.io.urls import is_url
 from kgmill.tasks import paths, snapshot
-from kgmill.tasks.fingerprint import check_safe_to_run, current_fingerprints, local_path, stored_fingerprints
+from kgmill.tasks.fingerprint import changed_fingerprints, check_safe_to_run, current_fingerprints, local_path
 from kgmill.tasks.pipeline import NAMES, load_settings, stages
 from kgmill.tasks.release import release_store
 from kgmill.tasks.stage import FAILURE_FORMAT, merge_conflict_line
@@ -90,9 +90,10 @@ def status(workspace: Path | str = ".") -> Status:
 
 def _next_run(root: Path) -> tuple[list[str], bool | None, str | None]:
     """Return the stale stages, whether the next run trains the models, and a sentence that says why."""
-    graph, fingerprints, stored = read_graph(root), current_fingerprints(root), stored_fingerprints(root)
-    changed = graph.changed | {name for name in fingerprints if fingerprints[name] != stored.get(name)}
-    changed -= {stage.name for stage in stages() if stage.always}
+    graph, fingerprints = read_graph(root), current_fingerprints(root)
+    changed = (graph.changed | changed_fingerprints(root, fingerprints)) - {
+        each.name for each in stages() if each.always
+    }
     plan = snapshot.Plan(False, " ".join(["The models need no training.", *update_notes(root)]))
     if "snapshot" in changed or not set(graph.downstream(changed)).isdisjoint(snapshot.TRAINING):
         plan = snapshot.plan(root, fingerprints, is_graph_stale="subset" in graph.downstream(changed))
