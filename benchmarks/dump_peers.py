@@ -1,24 +1,30 @@
 """Other parsers, filling kgmill's tables: `python benchmarks/dump_peers.py PEER FILE OUT`.
 
-Each is the plain loop that its documentation suggests. The rows then go through kgmill's own sort, so the tables
-can be compared byte for byte, and the peers lose nothing by a slower writer. They account for no lines.
+Each is the loop that a careful user would write, with kgmill's decompressors and no garbage collection. The rows then
+go through kgmill's own sort, so the tables can be compared byte for byte, and the peers lose nothing by a slower
+writer. They account for no lines.
 """
 
-import bz2
-import gzip
+import gc
+import io
 import re
 import sys
 import tempfile
 from collections import defaultdict
 from pathlib import Path
+from typing import Any, TypedDict
+
+import indexed_bzip2
+import msgspec
+from isal import igzip
 
 from kgmill.extraction.merge import write_tables
 from kgmill.extraction.rdf_profiles import FREEBASE, WIKIDATA, Role, choose_profile
 from kgmill.extraction.settings import ExtractSettings
 from kgmill.extraction.staging import TextKind
 from kgmill.extraction.writer import GraphWriter
-from kgmill.io.streams import sample
-from kgmill.runtime.startup import arrow_without_pandas, collect_garbage_seldom
+from kgmill.io.streams import CHUNK_BYTES, sample
+from kgmill.runtime.startup import arrow_without_pandas
 
 LANGUAGES = ("en", "mul")
 TEXT = ("id", "kind", "language", "value")
@@ -33,17 +39,44 @@ CALENDARS = {"Q1985727": "gregorian", "Q1985786": "julian"}
 DATATYPES = {"dateTime": "time", "date": "time", "gYear": "time", "gYearMonth": "time", "decimal": "quantity"}
 
 
+def decompressed(path):
+    file = indexed_bzip2.open(str(path), parallelization=1) if path.suffix == ".bz2" else igzip.open(path)
+    return io.BufferedReader(file, CHUNK_BYTES)
+
+
 def qwikidata_entities(path):
     from qwikidata.json_dump import WikidataJsonDump
 
-    return WikidataJsonDump(str(path))
+    class Dump(WikidataJsonDump):
+        def _open_dump_file(self):
+            return decompressed(path)
+
+    return Dump(str(path))
+
+
+def decoded_lines(path, decode):
+    with decompressed(path) as file:
+        yield from (decode(line.rstrip(b",\n")) for line in file if len(line) > 2)
 
 
 def orjson_entities(path):
     import orjson
 
-    with (bz2 if path.suffix == ".bz2" else gzip).open(path) as file:
-        yield from (orjson.loads(line.rstrip(b",\n")) for line in file if len(line) > 2)
+    return decoded_lines(path, orjson.loads)
+
+
+def msgspec_entities(path):
+    """Decode only the fields that the tables need, as kgmill itself does."""
+
+    def record(**fields):
+        return TypedDict("Record", fields, total=False)
+
+    empty = tuple[()]  # PHP writes an empty map as [].
+    terms = record(**dict.fromkeys(LANGUAGES, Any)) | empty
+    statement = record(id=str, rank=str, mainsnak=record(snaktype=str, datatype=str, datavalue=Any))
+    claims, sitelinks = dict[str, list[statement]] | empty, dict[str, msgspec.Raw] | empty
+    entity = record(id=str, labels=terms, descriptions=terms, aliases=terms, claims=claims, sitelinks=sitelinks)
+    return decoded_lines(path, msgspec.json.Decoder(entity).decode)
 
 
 def add_entity(rows, entity):
@@ -95,7 +128,7 @@ def literal(kind, value):
 def pyoxigraph_triples(path):
     import pyoxigraph
 
-    with gzip.open(path) as file:
+    with decompressed(path) as file:
         yield from pyoxigraph.parse(file, pyoxigraph.RdfFormat.N_TRIPLES, lenient=True)
 
 
@@ -139,7 +172,12 @@ def triple_adder(path):
 
 
 def main(peer, path, out):
-    read = {"qwikidata": qwikidata_entities, "orjson": orjson_entities, "pyoxigraph": pyoxigraph_triples}[peer]
+    read = {
+        "qwikidata": qwikidata_entities,
+        "orjson": orjson_entities,
+        "msgspec": msgspec_entities,
+        "pyoxigraph": pyoxigraph_triples,
+    }[peer]
     add, every = (triple_adder(path), 500_000) if peer == "pyoxigraph" else (add_entity, 2_000)
     with tempfile.TemporaryDirectory(dir=out.parent) as scratch:
         writer, rows = GraphWriter(str(path), 0, Path(scratch)), defaultdict(list)
@@ -160,6 +198,6 @@ def main(peer, path, out):
 
 
 if __name__ == "__main__":
-    collect_garbage_seldom()
+    gc.disable()
     arrow_without_pandas()
     main(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3]))

@@ -1,5 +1,6 @@
 """`kgmill extract` on dumps, beside other parsers: `python benchmarks/dumps.py FOLDER [NAME]... [--gb N]`.
 
+With `--cores 1 2` it times kgmill alone on so many cores, and gives its memory.
 The inputs are the real excerpts, repeated with renumbered ids. They are made once, in FOLDER. Linux only.
 """
 
@@ -12,21 +13,25 @@ import subprocess
 import sys
 import threading
 import time
+from functools import partial
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 import psutil
 from common import DATA, print_table, timed
 from isal import igzip
+from races import ROUNDS, ratio
 
 from kgmill.extraction.ntriples_tokenizer import EMPTY, TokenizedBlock
 from kgmill.graph.tables import SCHEMAS
 from kgmill.io import streams
 from kgmill.io.files import file_hash, replacing
 
+JSON_PEERS = ["qwikidata", "orjson", "msgspec"]
 INPUTS = {
-    "wikidata.json.gz": ("wikidata/*", ["qwikidata", "orjson"]),
-    "wikidata.json.bz2": ("wikidata/*", ["qwikidata"]),
+    "wikidata.json.gz": ("wikidata/*", JSON_PEERS),
+    "wikidata.json.bz2": ("wikidata/*", JSON_PEERS),
     "truthy.nt.gz": ("truthy/truthy-*", ["pyoxigraph"]),
     "freebase.nt.gz": ("freebase/fb-*", ["pyoxigraph"]),
 }
@@ -93,41 +98,53 @@ def tables(folder: Path) -> list[str]:
     return [file_hash(path) for table in SCHEMAS for path in sorted(folder.glob(f"{table}/*"))]
 
 
-def measure(folder: Path, name: str, gb: float, cores: list[int], with_peers: bool):
-    """Yield a row of the table for kgmill on each number of cores, and one for each peer."""
-    pattern, peers = INPUTS[name]
-    path, ours, theirs = folder / f"{gb:g}-{name}", folder / "kgmill", folder / "peer"
+def made_input(folder: Path, name: str, gb: float) -> Path:
+    path = folder / f"{gb:g}-{name}"
     if not path.exists():
-        make(path, pattern, gb * 1e9)
-    megabytes = sum(len(part) for block in streams.line_blocks(path, streams.CHUNK_BYTES) for part in block) / 1e6
+        make(path, INPUTS[name][0], gb * 1e9)
+    return path
 
-    def row(reader: str, count: int, result: Run, note: str):
-        figures = f"{result.seconds:.1f}", f"{result.cpu_seconds:.1f}", f"{result.peak_gb:.2f}"
-        return name, f"{megabytes:.0f}", reader, count, *figures, note
 
-    runs = []
+def extract(path: Path, out: Path) -> list[object]:
+    return ["-m", "kgmill", "extract", path, "--out", out]
+
+
+def race(name: str, path: Path):
+    """Yield a row for each peer, the quickest first. All take turns on one core, and must write the same tables."""
+    peers, script, folder = INPUTS[name][1], Path(__file__).with_name("dump_peers.py"), path.parent
+    commands = {"kgmill": extract(path, folder / "kgmill")}
+    commands |= {peer: [script, peer, path, folder / peer] for peer in peers}
+    seconds = {reader: [] for reader in commands}
+    for _ in range(ROUNDS):
+        for reader, command in commands.items():
+            seconds[reader].append(run(command, 1, folder / reader).cpu_seconds)
+    ours = seconds["kgmill"]
+    for peer in sorted(peers, key=lambda peer: median(seconds[peer])):
+        assert tables(folder / peer) == tables(folder / "kgmill"), f"{peer} wrote other tables than kgmill."
+        yield name, f"{median(ours):.1f}", peer, f"{median(seconds[peer]):.1f}", ratio(seconds[peer], ours)
+
+
+def alone(name: str, path: Path, cores: list[int]):
+    """Yield a row for kgmill on each number of cores."""
+    out = path.parent / "kgmill"
     for count in cores:
-        runs.append(run(["-m", "kgmill", "extract", path, "--out", ours], count, ours))
-        written = f"{sum(file.stat().st_size for file in ours.rglob('*')) / 1e6:.0f} MB written"
-        yield row(
-            "kgmill", count, runs[-1], f"{runs[0].seconds / runs[-1].seconds:.2f}× the first" if runs[1:] else written
-        )
-    for peer in peers if with_peers and runs else ():
-        result = run([Path(__file__).with_name("dump_peers.py"), peer, path, theirs], 1, theirs)
-        same = "the same" if tables(ours) == tables(theirs) else "DIFFERENT"
-        yield row(peer, 1, result, f"{result.cpu_seconds / runs[0].cpu_seconds:.1f}× kgmill's CPU time; {same} tables")
+        result = run(extract(path, out), count, out)
+        written = sum(file.stat().st_size for file in out.rglob("*")) / 1e6
+        yield name, count, *(f"{figure:.2f}" for figure in result), f"{written:.0f}"
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("names", nargs="*", default=list(INPUTS), help=", ".join(INPUTS))
-    parser.add_argument("--gb", type=float, default=2, help="uncompressed size")
-    parser.add_argument("--cores", type=int, nargs="*", default=[1, 2])
-    parser.add_argument("--no-peers", action="store_true")
+    parser.add_argument("--gb", type=float, default=1, help="uncompressed size")
+    parser.add_argument("--cores", type=int, nargs="+")
     given = parser.parse_args()
     given.folder.mkdir(parents=True, exist_ok=True)
-    rows = (
-        row for name in given.names for row in measure(given.folder, name, given.gb, given.cores, not given.no_peers)
-    )
-    print_table(["Input", "MB", "Reader", "Cores", "Seconds", "CPU seconds", "Peak GB", ""], rows)
+    os.chdir(given.folder)  # The checkout is a workspace, whose stages `kgmill extract` would first look through.
+    if given.cores:
+        measure = partial(alone, cores=given.cores)
+        header = ["Input", "Cores", "Seconds", "CPU seconds", "Peak GB", "MB written"]
+    else:
+        measure, header = race, ["Input", "kgmill, CPU seconds", "Peer", "Peer, CPU seconds", "Ratio"]
+    print_table(header, (row for name in given.names for row in measure(name, made_input(Path.cwd(), name, given.gb))))

@@ -1,56 +1,59 @@
-"""The embedding trainer against PyKEEN on Wiki27K, and alone on a large synthetic graph.
+"""The embedding trainer against PyKEEN, and alone on a large synthetic graph.
 
-python benchmarks/embedding_speed.py race     time to PyKEEN's validation MRR; its ten minutes are kept for a rerun
-python benchmarks/embedding_speed.py tucker   an epoch and a test evaluation
+python benchmarks/embedding_speed.py race GRAPH SECONDS [RECIPE]...   the CPU time to the same validation MRR
 python benchmarks/embedding_speed.py scale [TRIPLES]
 """
 
-import json
 import resource
 import sys
 import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from common import print_table
-from model_stages import Graph, cpu_timed
+from model_stages import Graph
+from races import cpu_timed, use_one_core
 
+from kgmill.graph.queries import KnownAnswers, sample
+from kgmill.models.embedding.hyperparameters import choose_hyperparameters
 from kgmill.models.embedding.interactions import ComplEx
 from kgmill.models.embedding.model import Embedding
 from kgmill.models.embedding.settings import EmbedSettings
-from kgmill.models.embedding.trainer import train_embedding
+from kgmill.models.embedding.trainer import Trainer, train_embedding
 from kgmill.models.evaluation import evaluate
 
 DIMENSION = 256
-PEER_SECONDS = 600
-PEER_BATCHES = {"ComplEx": 512, "TuckER": 32}
-"""PyKEEN's TuckER holds a vector for every query and entity: 1 GB for each 32 queries."""
+CHECKS = 20
+"""PyKEEN is validated so many times in its allowance, even within an epoch. kgmill is validated after whole epochs."""
+VALIDATION_TRIPLES = 2000
+TARGETS = (0.9, 1.0)
+"""The shares of PyKEEN's best MRR at which the times are compared."""
 
 
-def train_pykeen(graph: Graph, name: str, options: dict, triples, epochs: int, after_epoch=lambda model: None):
-    """With the recipe that serves kgmill: inverse relations, a softmax over the answers, cubed norms and Adagrad."""
-    from pykeen.models import model_resolver
-    from pykeen.training import LCWATrainingLoop
-    from pykeen.training.callbacks import TrainingCallback
-    from pykeen.triples import CoreTriplesFactory
+class Recipe(NamedTuple):
+    """One way to train PyKEEN's ComplEx. All have kgmill's inverse relations, softmax, cubed norms and Adagrad."""
 
-    class Callback(TrainingCallback):
-        def post_epoch(self, *_, **__):
-            after_epoch(self.model)
+    batch_size: int
+    negatives: int | None
+    """With None, the softmax is over all entities."""
+    penalty: float
 
-    def small(weights):
-        return torch.nn.init.normal_(weights, std=1e-2)
 
-    factory = CoreTriplesFactory.create(torch.tensor(triples), *graph.sizes, create_inverse_triples=True)
-    options = {"entity_initializer": small, "relation_initializer": small, "random_seed": 0} | options
-    model = model_resolver.make(name, triples_factory=factory, loss="crossentropy", **options)
-    optimiser = torch.optim.Adagrad(model.parameters(), lr=0.1)
-    loop = LCWATrainingLoop(
-        model=model, triples_factory=factory, optimizer=optimiser, automatic_memory_optimization=False
-    )
-    return model, cpu_timed(
-        lambda: loop.train(factory, epochs, PEER_BATCHES[name], callbacks=Callback(), use_tqdm=False)
-    )[1]
+RECIPES = {
+    "all-128": Recipe(128, None, 0.05),
+    "all-512": Recipe(512, None, 0.05),
+    "sampled-8": Recipe(2048, 8, 0.01),
+    "sampled-32": Recipe(1024, 32, 0.01),
+}
+
+
+class Point(NamedTuple):
+    seconds: float
+    """The CPU time of set-up and training so far, without validation."""
+    mrr: float
 
 
 def as_embedding(weights: dict) -> Embedding:
@@ -64,67 +67,100 @@ def as_embedding(weights: dict) -> Embedding:
     return Embedding(interaction, entities, {})
 
 
-def pykeen_curve(graph: Graph) -> list[tuple[float, float]]:
-    """Seconds of training, and the validation MRR, after each epoch that ends in time."""
-    kept = graph.root / "pykeen-curve.json"
-    if not kept.exists():
-        epochs, started = [], time.perf_counter()
+def train_pykeen(graph: Graph, recipe: Recipe, after_batch: Callable[[torch.nn.Module], None]) -> None:
+    """Train until `after_batch` raises."""
+    from pykeen import models, training, triples
 
-        def after_epoch(model):
-            if (seconds := time.perf_counter() - started) > PEER_SECONDS:
-                raise TimeoutError
-            epochs.append((seconds, as_embedding(model.state_dict())))
+    class Callback(training.TrainingCallback):
+        def post_batch(self, *_, **__):
+            after_batch(self.model)
 
-        penalty = {"regularizer": "powersum", "regularizer_kwargs": {"p": 3.0, "weight": 0.05, "normalize": False}}
-        try:
-            train_pykeen(graph, "ComplEx", {"embedding_dim": DIMENSION // 2} | penalty, graph.train, 1000, after_epoch)
-        except TimeoutError:
-            curve = [(seconds, evaluate(model, graph.valid, graph.everything)["mrr"]) for seconds, model in epochs]
-            kept.write_text(json.dumps(curve))
-    return json.loads(kept.read_text())
+    def small(weights):
+        return torch.nn.init.normal_(weights, std=1e-2)
 
-
-def race() -> None:
-    graph = Graph("wiki27k")
-    peer, ours = pykeen_curve(graph), []
-    while len(ours) < 20 and (not ours or ours[-1][1] < max(mrr for _, mrr in peer)):
-        settings = EmbedSettings(dimension=DIMENSION, epochs=len(ours) + 1)
-        model, seconds = cpu_timed(lambda: train_embedding(graph.train, *graph.sizes, settings))  # noqa: B023
-        ours.append((seconds, evaluate(model, graph.valid, graph.everything)["mrr"]))
-
-    def row(epoch: int, seconds: float, target: float) -> list[str]:
-        needed = min((taken for taken, mrr in ours if mrr >= target), default=np.nan)
-        return [str(epoch), f"{target:.3f}", f"{seconds:.0f}", f"{needed:.1f}", f"{seconds / needed:.0f}×"]
-
-    header = ["PyKEEN's epoch", "Validation MRR", "PyKEEN, seconds", "kgmill, CPU seconds", "Ratio"]
-    print_table(header, (row(epoch, *point) for epoch, point in enumerate(peer, 1)))
+    factory = triples.CoreTriplesFactory.create(torch.tensor(graph.train), *graph.sizes, create_inverse_triples=True)
+    model = models.ComplEx(
+        triples_factory=factory,
+        embedding_dim=DIMENSION // 2,
+        loss="crossentropy",
+        entity_initializer=small,
+        relation_initializer=small,
+        regularizer="powersum" if recipe.penalty else None,
+        regularizer_kwargs={"p": 3.0, "weight": recipe.penalty, "normalize": False},
+        random_seed=0,
+    )
+    optimiser = torch.optim.Adagrad(model.parameters(), lr=0.1, fused=True)
+    options = {"model": model, "triples_factory": factory, "optimizer": optimiser}
+    options["automatic_memory_optimization"] = False
+    if recipe.negatives:
+        loop = training.SLCWATrainingLoop(negative_sampler_kwargs={"num_negs_per_pos": recipe.negatives}, **options)
+    else:
+        loop = training.LCWATrainingLoop(**options)
+    loop.train(factory, sys.maxsize, recipe.batch_size, callbacks=Callback(), use_tqdm=False, pin_memory=False)
 
 
-def tucker() -> None:
-    """PyKEEN is timed on a few batches and test triples, and its seconds are scaled up."""
-    from pykeen.evaluation import RankBasedEvaluator
+def own_curve(graph: Graph, validate: Callable[[Embedding], float]) -> Iterator[Point]:
+    """Train kgmill's ComplEx once, with its defaults but for the dimension, and yield a point after each epoch."""
 
-    graph = Graph("wiki27k")
-    settings = EmbedSettings(model="TuckER", dimension=DIMENSION, epochs=1)
-    model, epoch = cpu_timed(lambda: train_embedding(graph.train, *graph.sizes, settings))
-    evaluation = cpu_timed(lambda: evaluate(model, graph.test, graph.everything))[1]
+    def set_up() -> Trainer:
+        chosen = choose_hyperparameters(EmbedSettings(dimension=DIMENSION), graph.train)
+        return Trainer(KnownAnswers(graph.train, *graph.sizes), ComplEx, chosen, None)
 
-    def queries(triples) -> int:
-        return sum(len(np.unique(triples[:, columns], axis=0)) for columns in ([0, 1], [1, 2]))
+    (trainer, seconds), rng = cpu_timed(set_up), np.random.default_rng(0)
+    while True:
+        seconds += cpu_timed(lambda: trainer.epoch(rng))[1]
+        yield Point(seconds, validate(trainer.embedding({})))
 
-    options = {"embedding_dim": DIMENSION, "relation_dim": model.interaction.relations.shape[1]}
-    options |= {"dropout_0": 0, "dropout_1": 0, "dropout_2": 0, "apply_batch_normalization": False}
-    rng, ends = np.random.default_rng(0), []
-    few = rng.permutation(graph.train)[:64]
-    peer, _ = train_pykeen(graph, "TuckER", options, few, 2, lambda _: ends.append(time.process_time()))
-    peer_epoch = (ends[1] - ends[0]) * queries(graph.train) / queries(few)
-    tested, known = torch.tensor(rng.permutation(graph.test)[:96]), [torch.tensor(graph.everything)]
-    seconds = cpu_timed(
-        lambda: RankBasedEvaluator().evaluate(peer, tested, 32, use_tqdm=False, additional_filter_triples=known)
-    )[1]
-    pairs = {"epoch": (peer_epoch, epoch), "test evaluation": (seconds * len(graph.test) / len(tested), evaluation)}
-    rows = ([name, f"{theirs:.0f}", f"{own:.1f}", f"{theirs / own:.0f}×"] for name, (theirs, own) in pairs.items())
-    print_table(["TuckER", "PyKEEN, CPU seconds", "kgmill, CPU seconds", "Ratio"], rows)
+
+def duel(graph: Graph, recipe: Recipe, allowance: float) -> tuple[list[Point], list[Point]]:
+    """Return PyKEEN's curve and kgmill's. After each of PyKEEN's checks, kgmill trains until it has caught up."""
+    valid, theirs, ours = sample(graph.valid, VALIDATION_TRIPLES), [], []
+
+    def validate(model: Embedding) -> float:
+        return evaluate(model, valid, graph.everything)["mrr"]
+
+    own_points, started = own_curve(graph, validate), time.process_time()
+
+    def after_batch(model: torch.nn.Module) -> None:
+        nonlocal started
+        seconds = time.process_time() - started
+        if seconds < allowance * (len(theirs) + 1) / CHECKS:
+            return
+        theirs.append(Point(seconds, validate(as_embedding(model.state_dict()))))
+        while not ours or (ours[-1].mrr < theirs[-1].mrr and ours[-1].seconds < allowance):
+            ours.append(next(own_points))
+        if seconds >= allowance:
+            raise TimeoutError
+        started = time.process_time() - seconds
+
+    with suppress(TimeoutError):
+        train_pykeen(graph, recipe, after_batch)
+    return theirs, ours
+
+
+def seconds_to(target: float, curve: list[Point]) -> float:
+    return next((point.seconds for point in curve if point.mrr >= target), np.inf)
+
+
+def race(name: str, allowance: str, *recipes: str) -> None:
+    """Each recipe gets `allowance` CPU seconds. At each target, the quickest of them is compared with kgmill."""
+    import pykeen.models
+    import pykeen.training  # noqa: F401  Importing is not timed.
+
+    graph = Graph(name)
+    use_one_core()
+    torch.set_num_threads(1)
+    duels = {recipe: duel(graph, RECIPES[recipe], float(allowance)) for recipe in recipes or RECIPES}
+    best = {recipe: max(point.mrr for point in theirs) for recipe, (theirs, _) in duels.items()}
+    print_table(["PyKEEN's recipe", "Best validation MRR"], ([recipe, f"{mrr:.3f}"] for recipe, mrr in best.items()))
+
+    def row(target: float) -> list[str]:
+        recipe = min(duels, key=lambda recipe: seconds_to(target, duels[recipe][0]))
+        theirs, ours = (seconds_to(target, curve) for curve in duels[recipe])
+        return [f"{target:.3f}", recipe, f"{theirs:.1f}", f"{ours:.1f}", f"{theirs / ours:.1f}×"]
+
+    header = ["Validation MRR", "Quickest recipe", "PyKEEN, CPU seconds", "kgmill, CPU seconds", "Ratio"]
+    print_table(header, (row(share * max(best.values())) for share in TARGETS))
 
 
 def scale(count: str = "10000000") -> None:
@@ -139,4 +175,4 @@ def scale(count: str = "10000000") -> None:
 
 
 if __name__ == "__main__":
-    {"race": race, "tucker": tucker, "scale": scale}[sys.argv[1]](*sys.argv[2:])
+    {"race": race, "scale": scale}[sys.argv[1]](*sys.argv[2:])

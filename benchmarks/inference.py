@@ -1,6 +1,6 @@
 """Exact inference against pyAgrum: `python benchmarks/inference.py agreement|queries|questions|batches|command|scale`.
 
-Times are CPU times summed over threads, so that other work on the machine does not skew the ratios.
+All run on one core, and times are CPU times. pyAgrum tries each of its ways, and the quickest takes turns with kgmill.
 """
 
 import gzip
@@ -9,7 +9,7 @@ import resource
 import subprocess
 import sys
 import tempfile
-import time
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -17,6 +17,7 @@ import numpy as np
 import pyagrum
 import pyarrow as pa
 from common import DATA, print_table
+from races import cpu_timed, ratio, take_turns, use_one_core
 
 from kgmill.inference.cases import answer_cases
 from kgmill.inference.formats.read import read_network
@@ -28,21 +29,11 @@ from networks import lazy_propagation, most_probable_explanation, random_questio
 
 NETWORKS = DATA / "networks"
 TIMED = ("hepar2", "pathfinder", "andes", "munin1")
-ROUNDS = 3
-"""The programs take turns this many times, and each keeps its best time."""
 CASES = 10_000
-PEER_CASES = 50
-"""pyAgrum answers a row at a time, so it is timed on this many."""
-
-
-def timed(work):
-    """Return what a function returns, and the CPU seconds that it and its child processes took."""
-
-    def used():
-        return time.process_time() + sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-
-    started = used()
-    return work(), used() - started
+PEER_RUNS, RUN_LENGTH = 20, 10
+"""Where pyAgrum answers a case at a time, it is timed on so many runs of neighbours among the sorted distinct cases."""
+LARGEST_JOINT = 200_000
+"""pyAgrum may also answer all cases from one joint table of their columns, if that has at most so many entries."""
 
 
 def peer_model(path):
@@ -85,7 +76,7 @@ def agreement():
             ours = list(reasoner.query(query, evidence).posterior[query].values())
             theirs = lazy_propagation(model, query, evidence)
             worst = max(worst, np.abs(np.subtract(ours, theirs)).max())
-        everything, seconds = timed(lambda: reasoner.query((), evidence))
+        everything, seconds = cpu_timed(lambda: reasoner.query((), evidence))
         assert everything.exact
         worst = max(worst, np.abs(np.subtract(list(everything.posterior[query].values()), theirs)).max())
         return path.name, len(network), len(counts), f"{worst:.1e}", f"{1000 * seconds:.1f}"
@@ -94,8 +85,18 @@ def agreement():
     print_table(header, map(row, sorted(NETWORKS.iterdir())))
 
 
-def peer_seconds(model, questions):
-    """Return pyAgrum's seconds per question, on the quicker of a fresh and a reused engine, and its answers."""
+def quickest(ways, scales=None):
+    """Try each of pyAgrum's ways once, and return the name of the quickest with its answers.
+
+    `scales` says by how much to multiply each way's time, where some do only a part of the work.
+    """
+    trials = {name: cpu_timed(work) for name, work in ways.items()}
+    best = min(trials, key=lambda name: trials[name][1] * (scales[name] if scales else 1))
+    return best, trials[best][0]
+
+
+def posterior_ways(model, questions):
+    """Return, by name, the ways in which pyAgrum can give one node's posterior for each question."""
     engine = pyagrum.LazyPropagation(model)
 
     def reused(query, evidence):
@@ -106,31 +107,39 @@ def peer_seconds(model, questions):
         engine.updateEvidence(evidence)
         return engine.posterior(query).tolist()
 
-    best = np.inf
-    for ask in (lambda *question: lazy_propagation(model, *question), reused):
-        answers, seconds = timed(lambda ask=ask: [ask(*question) for question in questions])
-        best = min(best, seconds)
-    return best / len(questions), answers
+    def eliminated(query, evidence):
+        fresh = pyagrum.VariableElimination(model)
+        fresh.setEvidence(evidence)
+        fresh.addTarget(query)
+        return fresh.posterior(query).tolist()
+
+    ways = {"fresh": partial(lazy_propagation, model), "reused": reused, "elimination": eliminated}
+    return {name: lambda ask=ask: [ask(*question) for question in questions] for name, ask in ways.items()}
+
+
+def microseconds_and_ratio(own_work, peer_work, count):
+    """Let the two take turns at `count` questions, and return each one's time for a question, and the ratio."""
+    ours, theirs = take_turns({"kgmill": own_work, "pyAgrum": peer_work}).values()
+    return *(f"{1e6 * median(seconds) / count:,.0f}" for seconds in (ours, theirs)), ratio(theirs, ours)
 
 
 def queries():
-    """Print the time of one query, beside pyAgrum's."""
+    """Print the time of one query, beside pyAgrum's. kgmill keeps no plan or answer between the rounds."""
 
     def row(name):
         network = read_network(NETWORKS / f"{name}.bif.gz")
-        reasoner = Reasoner(network)
-        reasoner.query(network.names[0])
-        questions = random_questions(network, [1, 5, 10] * 100, np.random.default_rng(1))
-        # The better of two passes, as the peer gets. No plan or answer is kept between them.
-        passes = [timed(lambda: [reasoner.query(*question) for question in questions]) for _ in range(2)]
-        answers, seconds = min(passes, key=lambda result: result[1])
-        peer, expected = peer_seconds(to_pyagrum(network), questions)
-        for (query, _), answer, shares in zip(questions, answers, expected, strict=True):
-            np.testing.assert_allclose(list(answer.posterior[query].values()), shares, atol=1e-9)
-        ours = seconds / len(questions)
-        return name, f"{1e6 * ours:,.0f}", f"{1e6 * peer:,.0f}", f"{peer / ours:.0f}×"
+        reasoner, questions = Reasoner(network), random_questions(network, [1, 5, 10] * 100, np.random.default_rng(1))
 
-    print_table(["Network", "kgmill, µs", "pyAgrum, µs", "Ratio"], map(row, TIMED))
+        def own_work():
+            return [reasoner.query(*question) for question in questions]
+
+        ways = posterior_ways(to_pyagrum(network), questions)
+        best, expected = quickest(ways)
+        for (query, _), answer, shares in zip(questions, own_work(), expected, strict=True):
+            np.testing.assert_allclose(list(answer.posterior[query].values()), shares, atol=1e-9)
+        return name, *microseconds_and_ratio(own_work, ways[best], len(questions)), best
+
+    print_table(["Network", "kgmill, µs", "pyAgrum, µs", "Ratio", "pyAgrum's way"], map(row, sys.argv[2:] or TIMED))
 
 
 def peer_ways(model, kind):
@@ -188,21 +197,18 @@ def questions():
         reasoner = Reasoner(network)
         is_slow = name == "munin1" or kind == "likeliest, all nodes"
         asked = list(questions_of_kind(network, kind, 6 if is_slow else 30))
-        own_answer(reasoner, kind, *asked[0])
-        works = [lambda: [own_answer(reasoner, kind, *question) for question in asked]]
         ways = peer_ways(model, kind)
         if name == "munin1" and kind != "likelihood":
             ways.pop()  # A reused engine is the slowest way to these joint posteriors, and can take minutes.
-        for way in ways:
-            works.append(lambda way=way: [way(query, hard | soft) for query, hard, soft in asked])
-        seconds = [math.inf] * len(works)
-        for _ in range(ROUNDS):
-            answers, times = zip(*map(timed, works), strict=True)
-            seconds = np.minimum(seconds, np.array(times) / len(asked))
-        for ours, theirs in zip(*answers[:2], strict=True):
+
+        def own_work():
+            return [own_answer(reasoner, kind, *question) for question in asked]
+
+        works = {way: lambda way=way: [way(query, hard | soft) for query, hard, soft in asked] for way in ways}
+        best, expected = quickest(works)
+        for ours, theirs in zip(own_work(), expected, strict=True):
             np.testing.assert_allclose(sorted(ours), sorted(theirs), rtol=1e-6)
-        ours, peer = seconds[0], seconds[1:].min()
-        return name, kind, f"{1e6 * ours:,.0f}", f"{1e6 * peer:,.0f}", f"{peer / ours:.1f}×"
+        return name, kind, *microseconds_and_ratio(own_work, works[best], len(asked))
 
     def rows(name):
         network = read_network(NETWORKS / f"{name}.bif.gz")
@@ -232,22 +238,54 @@ def case_tables(network, rng):
         yield shape, network.names[query], pa.table(table)
 
 
+def from_joint_table(model, query, columns, cases):
+    """Return the query's posterior in each case, from pyAgrum's joint table of the query and the columns."""
+    engine, nodes = pyagrum.VariableElimination(model), [query, *columns]
+    engine.addJointTarget(set(nodes))
+    joint = engine.jointPosterior(set(nodes)).reorganize(nodes).toarray()  # The first node is the last axis.
+    places = {node: {label: i for i, label in enumerate(model.variable(node).labels())} for node in reversed(columns)}
+    answers = []
+    for case in cases:
+        part = joint[tuple(place.get(case.get(node), slice(None)) for node, place in places.items())]
+        weights = part.reshape(-1, joint.shape[-1]).sum(0)
+        answers.append(weights / weights.sum())
+    return answers
+
+
 def batches():
-    """Print the time of a table of cases, beside pyAgrum's."""
+    """Print the time of a table of cases, beside pyAgrum's.
+
+    Both answer each distinct case once. pyAgrum gets them sorted, so that a reused engine has the least to change.
+    Only kgmill's time includes reading the table and finding the distinct cases.
+    """
+
+    def row(reasoner, model, query, table):
+        own_work = partial(answer_cases, reasoner, table, query)
+        first_state = own_work().table.column(table.num_columns).to_numpy()
+        found = (tuple((node, state) for node, state in case.items() if state) for case in table.to_pylist())
+        answers = dict(zip(found, first_state, strict=True))
+        distinct = sorted(answers, key=lambda case: ([node for node, _ in case], case))
+        starts = np.linspace(0, max(0, len(distinct) - RUN_LENGTH), PEER_RUNS, dtype=int)
+        timed_cases = [case for start in starts for case in distinct[start : start + RUN_LENGTH]]
+        ways = posterior_ways(model, [(query, dict(case)) for case in timed_cases])
+        answered = dict.fromkeys(ways, timed_cases)
+        if math.prod(model.variable(node).domainSize() for node in [query, *table.column_names]) <= LARGEST_JOINT:
+            ways["joint table"] = partial(from_joint_table, model, query, table.column_names, [*map(dict, distinct)])
+            answered["joint table"] = distinct
+        scales = {name: len(distinct) / len(cases) for name, cases in answered.items()}
+        best, expected = quickest(ways, scales)
+        np.testing.assert_allclose([answers[case] for case in answered[best]], np.array(expected)[:, 0], atol=1e-9)
+        ours, theirs = take_turns({"kgmill": own_work, "pyAgrum": ways[best]}).values()
+        theirs = [seconds * scales[best] for seconds in theirs]
+        return f"{len(distinct):,}", f"{median(ours):.3f}", f"{median(theirs):.3f}", ratio(theirs, ours), best
 
     def rows(name):
         network = read_network(NETWORKS / f"{name}.bif.gz")
         reasoner, model = Reasoner(network), to_pyagrum(network)
         for shape, query, table in case_tables(network, np.random.default_rng(2)):
-            answer_cases(reasoner, table.slice(0, 2), query)
-            answers, seconds = timed(lambda table=table, query=query: answer_cases(reasoner, table, query).table)
-            cases = [{k: v for k, v in case.items() if v} for case in table.slice(0, PEER_CASES).to_pylist()]
-            peer, expected = peer_seconds(model, [(query, case) for case in cases])
-            first = answers.column(table.num_columns).to_numpy()[:PEER_CASES]
-            np.testing.assert_allclose(first, np.array(expected)[:, 0], atol=1e-9)
-            yield name, shape, f"{seconds:.3f}", f"{peer * CASES:.1f}", f"{peer * CASES / seconds:,.0f}×"
+            yield name, shape, *row(reasoner, model, query, table)
 
-    header = ["Network", "10,000 cases", "kgmill, s", "pyAgrum, s", "Ratio"]
+    header = ["Network", "10,000 cases", "Distinct", "kgmill, s", "pyAgrum, s", "Ratio", "pyAgrum's way"]
     print_table(header, (row for name in sys.argv[2:] or TIMED for row in rows(name)))
 
 
@@ -255,7 +293,7 @@ def command():
     """Print the time of the whole command."""
     line = [sys.executable, "-m", "kgmill", "infer", NETWORKS / "hepar2.bif.gz", "--query", "PBC"]
     line += ["--evidence", "ama=present", "--evidence", "itching=present", "--json"]
-    seconds = [timed(lambda: subprocess.run(line, check=True, capture_output=True))[1] for _ in range(6)]
+    seconds = [cpu_timed(lambda: subprocess.run(line, check=True, capture_output=True))[1] for _ in range(6)]
     print(f"kgmill infer on hepar2: first run {seconds[0]:.2f} s, then {median(seconds[1:]):.2f} s")
 
 
@@ -280,7 +318,7 @@ def scale():
         return f"{rows:,} hepar2 cases, half blank", lambda: answer_cases(Reasoner(network), pa.table(columns), "PBC")
 
     def row(job):
-        seconds = timed(job[1])[1]
+        seconds = cpu_timed(job[1])[1]
         return job[0], f"{seconds:.2f}", f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:,.0f}"
 
     chain(2)[1]()
@@ -289,5 +327,6 @@ def scale():
 
 
 if __name__ == "__main__":
+    use_one_core()
     pyagrum.setNumberOfThreads(1)
     {part.__name__: part for part in (agreement, queries, questions, batches, command, scale)}[sys.argv[1]]()

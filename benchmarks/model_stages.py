@@ -5,7 +5,6 @@ import os
 import shutil
 import subprocess
 import sys
-import time
 from functools import cached_property
 from pathlib import Path
 
@@ -59,12 +58,6 @@ def measured(command: list[str], folder: Path) -> tuple[float, float]:
     if status:
         raise SystemExit(f"{' '.join(command)} failed")
     return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e6
-
-
-def cpu_timed(work):
-    """The result, and the CPU seconds that it took. Other programs disturb them less than the clock."""
-    started = time.process_time()
-    return work(), time.process_time() - started
 
 
 def variants(arguments: list[str]) -> list[dict]:

@@ -3,26 +3,34 @@
 python benchmarks/pkgc.py real wiki27k [default steps=120 ...]   how well it orders the judged candidates
 python benchmarks/pkgc.py train wiki27k [default support=none ...]   accuracy on a sample of each set
 python benchmarks/pkgc.py rerank wiki27k   the last trained model reranks the embedding's top 30
-python benchmarks/pkgc.py speed wiki27k    its scoring, against a plain transformers loop
+python benchmarks/pkgc.py speed wiki27k    the last built model's scoring, against the quickest transformers loop
 """
 
 import sys
+from functools import partial
+from statistics import median
 
 import numpy as np
 import pyarrow as pa
 import torch
 from common import print_table
-from model_stages import Graph, cpu_timed, variants
+from model_stages import Graph, variants
 from pools import verdicts
+from races import cpu_timed, ratio, take_turns, use_one_core
 from scipy.stats import mannwhitneyu
 
 from kgmill.graph.queries import KnownAnswers, sample
 from kgmill.graph.tables import TRIPLE, read_table
 from kgmill.models.evaluation import best_threshold, classification_figures, rank, summarise
+from kgmill.models.hardware import fast_dtype
 from kgmill.models.loading import load_scorer
 from kgmill.models.pkgc.model import ENCODER, load_network
 from kgmill.models.scoring import Reranker, batches
+from kgmill.models.text.pretrained import entailment_labels, pad
 from kgmill.tasks import paths
+
+TIMED_TRIPLES = 1024
+PEER_BATCH_SIZES = (16, 64, 256)
 
 
 def classify(scorer, sets: pa.Table, vocabulary) -> dict[str, dict[str, float]]:
@@ -102,24 +110,40 @@ def rerank(graph: Graph, count: str = "300") -> None:
 
 
 def speed(graph: Graph) -> None:
-    """Both read the same tokens with the same layers. Only kgmill's time includes building and tokenising prompts."""
-    from transformers import AutoModel
+    """Both read the same tokens with the same layers and precision. Only kgmill's time includes making the prompts."""
+    from transformers import AutoModel, AutoModelForSequenceClassification
 
-    folder, triples = (graph.root / paths.PKGC).absolute(), sample(graph.test, 2048)
+    use_one_core()
+    torch.set_num_threads(1)
+    folder, triples = (graph.root / paths.PKGC).absolute(), sample(graph.test, 2 * TIMED_TRIPLES)
     model = load_scorer(folder)
-    prompts = load_network(folder, model.manifest["weights"])[1](np.random.default_rng(0).permutation(triples))
-    model.score(graph.valid[:64])
-    plain = AutoModel.from_pretrained(folder / ENCODER, dtype=torch.float32).eval()
+    prompter = load_network(folder, model.manifest["weights"])[1]
+    triples = triples[prompter.can_read(triples)][:TIMED_TRIPLES]
+    prompts, scores = prompter(triples), model.score(triples)
+    by_length = np.argsort([len(prompt) for prompt in prompts])
+    is_entailment = model.manifest["settings"]["prompt"] == "entailment"
+    family = AutoModelForSequenceClassification if is_entailment else AutoModel
+    plain = family.from_pretrained(folder / ENCODER, dtype=fast_dtype()).eval()
 
     @torch.inference_mode()
-    def loop() -> None:
-        for batch in batches(len(prompts), 32):
-            tokens = torch.nn.utils.rnn.pad_sequence([torch.tensor(each).abs() for each in prompts[batch]], True)
-            plain(input_ids=tokens, attention_mask=tokens != 0)
+    def loop(batch_size: int) -> torch.Tensor:
+        """Return the output at each prompt's first token, in the order of length. A word stands for a soft token."""
+        outputs = []
+        for batch in batches(len(prompts), batch_size):
+            tokens, mask = pad([prompts[row] for row in by_length[batch]])
+            output = plain(input_ids=tokens.abs(), attention_mask=mask)
+            outputs.append(output.logits if is_entailment else output.last_hidden_state[:, 0])
+        return torch.cat(outputs).float()
 
-    theirs, ours = (len(triples) / cpu_timed(work)[1] for work in (loop, lambda: model.score(triples)))
-    row = [f"{theirs:.0f}", f"{ours:.0f}", f"{ours / theirs:.1f}×"]
-    print_table(["float32 loop, triples a CPU second", "kgmill", "Ratio"], [row])
+    trials = {size: cpu_timed(partial(loop, size)) for size in PEER_BATCH_SIZES}
+    best = min(trials, key=lambda size: trials[size][1])
+    if is_entailment:
+        entailment, contradiction = trials[best][0][:, entailment_labels(plain.config)].T
+        assert np.corrcoef(entailment - contradiction, scores[by_length])[0, 1] > 0.999
+    ours, theirs = take_turns({"kgmill": partial(model.score, triples), "peer": partial(loop, best)}).values()
+    speeds = (f"{len(triples) / median(seconds):.0f}" for seconds in (ours, theirs))
+    header = ["kgmill, triples a CPU second", "transformers", "Its best batch size", "Ratio"]
+    print_table(header, [[*speeds, best, ratio(theirs, ours)]])
 
 
 if __name__ == "__main__":
