@@ -34,19 +34,20 @@ TARGETS = (0.9, 1.0)
 
 
 class Recipe(NamedTuple):
-    """One way to train PyKEEN's ComplEx. All have kgmill's inverse relations, softmax, cubed norms and Adagrad."""
+    """One way to train PyKEEN's ComplEx. All have kgmill's inverse relations, softmax and Adagrad."""
 
     batch_size: int
     negatives: int | None
     """With None, the softmax is over all entities."""
-    penalty: float
+    penalised: bool
+    """Whether it has the penalty on cubed norms, with kgmill's weight. PyKEEN's steps are quicker without."""
 
 
 RECIPES = {
-    "all-128": Recipe(128, None, 0.05),
-    "all-512": Recipe(512, None, 0.05),
-    "sampled-8": Recipe(2048, 8, 0.01),
-    "sampled-32": Recipe(1024, 32, 0.01),
+    "all": Recipe(512, None, False),
+    "all-penalised": Recipe(512, None, True),
+    "sampled": Recipe(2048, 8, False),
+    "sampled-penalised": Recipe(2048, 8, True),
 }
 
 
@@ -78,6 +79,7 @@ def train_pykeen(graph: Graph, recipe: Recipe, after_batch: Callable[[torch.nn.M
     def small(weights):
         return torch.nn.init.normal_(weights, std=1e-2)
 
+    penalty = choose_hyperparameters(EmbedSettings(), graph.train).regularisation
     factory = triples.CoreTriplesFactory.create(torch.tensor(graph.train), *graph.sizes, create_inverse_triples=True)
     model = models.ComplEx(
         triples_factory=factory,
@@ -85,8 +87,8 @@ def train_pykeen(graph: Graph, recipe: Recipe, after_batch: Callable[[torch.nn.M
         loss="crossentropy",
         entity_initializer=small,
         relation_initializer=small,
-        regularizer="powersum" if recipe.penalty else None,
-        regularizer_kwargs={"p": 3.0, "weight": recipe.penalty, "normalize": False},
+        regularizer="powersum" if recipe.penalised else None,
+        regularizer_kwargs={"p": 3.0, "weight": penalty, "normalize": False},
         random_seed=0,
     )
     optimiser = torch.optim.Adagrad(model.parameters(), lr=0.1, fused=True)

@@ -32,7 +32,7 @@ TIMED = ("hepar2", "pathfinder", "andes", "munin1")
 CASES = 10_000
 PEER_RUNS, RUN_LENGTH = 20, 10
 """Where pyAgrum answers a case at a time, it is timed on so many runs of neighbours among the sorted distinct cases."""
-LARGEST_JOINT = 200_000
+LARGEST_JOINT = 1_000_000
 """pyAgrum may also answer all cases from one joint table of their columns, if that has at most so many entries."""
 
 

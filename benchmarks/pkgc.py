@@ -30,7 +30,7 @@ from kgmill.models.text.pretrained import entailment_labels, pad
 from kgmill.tasks import paths
 
 TIMED_TRIPLES = 1024
-PEER_BATCH_SIZES = (16, 64, 256)
+PEER_BATCH_SIZES = (16, 32, 64)
 
 
 def classify(scorer, sets: pa.Table, vocabulary) -> dict[str, dict[str, float]]:
