@@ -27,8 +27,8 @@ def run() -> None:
     if content_for_models(trained.graph) == content_for_models(today.graph):
         UPDATE_FORMAT.write(paths.UPDATE_MANIFEST, {"notes": []})
         return
+    from kgmill.carrying import carry_models
     from kgmill.completion.updating import update_discovery
-    from kgmill.fusion.carrying import carry_models
 
     difference, sections = Difference.between(trained.graph, today.graph), [load(FuseSettings), load(EmbedSettings)]
     # These two memos hold the vectors and the scores of all that has not changed.

@@ -13,8 +13,8 @@ FOLDERS = {"kgmill": ROOT / "src/kgmill", "kgmill.tasks": ROOT / "tasks", "kgmil
 # A package may import only those before it.
 LAYERS = [
     *["errors", "runtime", "io", "settings", "graph", "extraction", "logic", "models", "fusion", "completion"],
-    *["vectors", "label_free", "labels", "learning", "llm", "audit", "serving", "labelling", "release", "inference"],
-    *["web", "tasks", "workspace", "flows", "api", "workbench", "cli"],
+    *["vectors", "carrying", "label_free", "labels", "learning", "llm", "audit", "serving", "labelling", "release"],
+    *["inference", "web", "tasks", "workspace", "flows", "api", "workbench", "cli"],
 ]
 LIBRARY = LAYERS[: LAYERS.index("tasks")]
 
