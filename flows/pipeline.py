@@ -14,7 +14,7 @@ from kgmill.runtime.progress import with_bar
 from kgmill.tasks.changes import ACCEPT_CHANGES, ACCEPT_DRIFT
 from kgmill.tasks.fingerprint import KEEP_SOURCES
 from kgmill.tasks.run_report import IN_FLOW, run_end, write_report
-from kgmill.tasks.snapshot import ON_SNAPSHOT, give_up_older_snapshot
+from kgmill.tasks.snapshot import ON_SNAPSHOT, give_up_older_snapshot, snapshot_identity
 from kgmill.web.report.headline import RunEnd
 from kgmill.workspace.files import refresh
 from kgmill.workspace.result import RunResult, conclude
@@ -106,6 +106,7 @@ def _update(launcher: Launcher, target: str | None, retrain: bool, progress: _Pr
         raise KgmillError("--keep-sources needs the last extraction, but its settings, code or files have changed.")
 
     futures: dict[str, PrefectFuture[Any]] = {}
+    pinned = snapshot_identity(launcher.root)
     for name in with_bar(wanted, "stages"):
         progress.stage = name
         if retrain and name == "snapshot":  # Only now has the graph passed the gate on changes.
@@ -114,4 +115,6 @@ def _update(launcher: Launcher, target: str | None, retrain: bool, progress: _Pr
             needs = [futures[parent] for parent in graph.parents[name] if parent in futures]
             futures[name] = reproduce.submit(name, launcher, wait_for=needs, return_state=False)
             futures[name].result()
+        if name == "snapshot" and pinned == snapshot_identity(launcher.root):
+            stale = graph.downstream(changed, unchanging=["snapshot"])
         progress.finished.append(name)

@@ -60,6 +60,12 @@ def run() -> None:
         SNAPSHOT_FORMAT.write(paths.SNAPSHOT_MANIFEST, content)
 
 
+def snapshot_identity(root: Path) -> bytes | None:
+    """Return a value that stays the same while the snapshot does, or None if there is no snapshot."""
+    manifest = root / paths.SNAPSHOT_MANIFEST
+    return manifest.read_bytes() if manifest.exists() else None
+
+
 def give_up_older_snapshot(root: Path) -> None:
     """Make the stage take a new snapshot when it next runs, unless the one that it has is today's graph."""
     from kgmill.graph.difference import content_for_models
