@@ -22,12 +22,12 @@ from kgmill.io.urls import is_url, public_name
 from kgmill.web.report.page import is_own_page
 
 from . import paths
+from .fingerprint_files import FINGERPRINT_FORMAT, stored_fingerprints
 from .ownership import protect_users_files, refuse_to_delete
 from .pipeline import load_settings, stage, stages
 from .stage import Stage
 
 KEEP_SOURCES = "KGMILL_KEEP_SOURCES"
-FINGERPRINT_FORMAT = RecordFormat("a stage's fingerprint")
 LAST_SEEN_FORMAT = RecordFormat("a list of the outside files' hashes")
 
 ContentHash = Callable[[str, str], str]
@@ -90,11 +90,6 @@ def current_fingerprints(root: Path) -> dict[str, Content]:
             return last_seen.get(combined([location]), "") if is_url(location) else _local_hash(hasher, location)
 
         return _fingerprints(hasher, content_hash)
-
-
-def stored_fingerprints(root: Path) -> dict[str, Content]:
-    """Return the fingerprints that `run` last wrote, by the stage's name."""
-    return {file.name: FINGERPRINT_FORMAT.read(file) for file in files_in(root / paths.FINGERPRINTS)}
 
 
 def changed_fingerprints(root: Path, current: dict[str, Content] | None = None) -> set[str]:

@@ -18,6 +18,7 @@ from kgmill.runtime.progress import say, warn
 
 from . import paths
 from .changes import ACCEPT_CHANGES, ACCEPT_DRIFT, note_pass
+from .fingerprint_files import stored_fingerprints
 from .report import DETAILS, LISTS
 from .stage import Stage, is_experiment, load
 
@@ -111,8 +112,6 @@ def _file_oracle(hasher: Hasher) -> "FileOracle | None":
 def _provenance() -> dict[str, Any]:
     """Return the manifest's account of the sources, settings, models, code and libraries behind a release."""
     from kgmill.graph.tables import GRAPH_MANIFEST, MANIFEST
-
-    from .fingerprint import stored_fingerprints
 
     fingerprints = stored_fingerprints(Path())
     settings = {name: values for stage in fingerprints.values() for name, values in stage["settings"].items()}

@@ -16,6 +16,7 @@ from kgmill.models.embedding.settings import EmbedSettings
 from kgmill.runtime.progress import say
 
 from . import paths
+from .fingerprint_files import stored_fingerprints
 from .stage import Stage, is_experiment, load
 
 TRAINING = ("split", "encode", "embed", "negatives", "pkgc", "dram", "fuse", "discover")
@@ -42,8 +43,6 @@ class Plan(NamedTuple):
 def run() -> None:
     """Keep the snapshot, or replace it with today's graph."""
     from kgmill.graph.difference import content_for_models
-
-    from .fingerprint import stored_fingerprints
 
     fingerprints = stored_fingerprints(Path())
     decided = plan(Path(), fingerprints)
