@@ -45,6 +45,8 @@ def carry_models(
     for name, own in parts.items():
         write_parquet(today.part(name), vocabulary.decode(own))
 
+    # The trees know one kind of text vector, even if the graph has just grown into the other.
+    encode = encode.model_copy(update={"static": read_manifest(trained.models / "encode").get("static", False)})
     build_text_vectors(today.graph, today.models / "encode", encode, encoding)
     _carry_embedding(trained, today, vocabulary, parts["train"], triples)
     for stage in ("pkgc", "dram"):

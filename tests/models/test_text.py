@@ -8,7 +8,7 @@ from modelling import vocabulary_of
 from safetensors.torch import load_file, save_file
 
 from kgmill.errors import KgmillError
-from kgmill.models.text import pooling
+from kgmill.models.text import pooling, static
 from kgmill.models.text.build import build_text_vectors
 from kgmill.models.text.pooling import encode_entities
 from kgmill.models.text.pretrained import Encoder
@@ -159,3 +159,22 @@ def test_an_encoder_that_was_saved_with_a_task_head_loads(encoder, tmp_path):
     with_head.save_pretrained(folder)
     _, model = Encoder(str(folder), "encode").load()
     assert torch.equal(model.encoder.layer[1].output.dense.weight, with_head.bert.encoder.layer[1].output.dense.weight)
+
+
+def test_static_vectors_keep_the_cosines_of_texts_that_the_encoder_never_read(monkeypatch):
+    kinds = ["village", "river", "film", "football club", "painter", "novel", "airport", "physicist", "song", "castle"]
+    places = ["France", "Peru", "Japan", "Kenya", "Norway", "India", "Texas", "Poland", "Egypt", "Chile"]
+    texts = [f"{age} {kind} from {place}" for age in ("old", "small", "famous") for kind in kinds for place in places]
+    exact = encode_entities(texts, EncodeSettings()).vectors
+    read, encode = [], pooling.encode_texts
+    monkeypatch.setattr(pooling, "encode_texts", lambda *given: read.extend(given[-1]) or encode(*given))
+    monkeypatch.setattr(pooling, "MOST_TEXTS_READ", 200)
+    monkeypatch.setattr(static, "TEXTS_READ", (100, 100))
+    found = encode_entities([None, *texts], EncodeSettings())
+
+    assert found.is_static and len(read) == 100 and not found.vectors[0].any()
+    unread = [text not in read for text in texts]
+    pairs = np.triu_indices(sum(unread), 1)
+    cosines = [(vectors[unread] @ vectors[unread].T)[pairs] for vectors in (exact, found.vectors[1:])]
+    assert np.corrcoef(cosines)[0, 1] > 0.9
+    assert np.linalg.norm(found.vectors[1:], axis=1) == pytest.approx(1, abs=1e-3)

@@ -14,11 +14,14 @@ from kgmill.io.memo import memoised
 from kgmill.models.hardware import fast_dtype
 from kgmill.models.text.pretrained import Encoder, encoder_recipe, equal_lengths, token_limit, tokenize
 from kgmill.models.text.settings import DEFAULT_ENCODER, MULTILINGUAL_ENCODER, EncodeSettings, encoder_folder
+from kgmill.models.text.static import static_vectors
 from kgmill.models.text.vectors import TextVectors
 from kgmill.runtime.progress import say
 from kgmill.runtime.workers import LOCAL, Workers
 
 TEXTS_PER_SHARD = 4096
+MOST_TEXTS_READ = 200_000
+"""By default, a graph with more texts gets static vectors."""
 POOLINGS: dict[str, Callable[[torch.Tensor], torch.Tensor]] = {
     "mean": lambda states: states.mean(dim=1),
     "cls": lambda states: states[:, 0],
@@ -38,12 +41,17 @@ def encode_entities(texts: list[str | None], settings: EncodeSettings, workers: 
     work = partial(encode_texts, encoder.with_absolute_path(), settings.max_tokens, pooling)
     folder = list(map(Path, encoder_folder(encoder.source)))
     recipe = encoder_recipe(__name__, folder, [identity["revision"], settings.max_tokens, pooling])
-    encoded = memoised(work, written, np.float16, recipe, workers, TEXTS_PER_SHARD, "encode, shards")
+
+    def read(own: list[str]) -> NDArray[np.float16]:
+        return memoised(work, own, np.float16, recipe, workers, TEXTS_PER_SHARD, "encode, shards")
+
+    is_static = len(written) > MOST_TEXTS_READ if settings.static is None else settings.static
+    encoded = static_vectors(written, read, encoder, settings.max_tokens, workers) if is_static else read(written)
     _loaded.cache_clear()
     present = np.array([text is not None for text in texts])
     vectors = np.zeros((len(texts), encoded.shape[1]), np.float32)
     vectors[present] = encoded
-    return TextVectors(vectors, present, identity | {"pooling": pooling, "prefix": prefix})
+    return TextVectors(vectors, present, identity | {"pooling": pooling, "prefix": prefix}, is_static)
 
 
 def own_pooling(encoder: Encoder) -> str:

@@ -36,3 +36,5 @@ class EncodeSettings(Section):
     """What is put before each text, such as "query: ". Null follows the encoder's own files."""
     max_tokens: int = Field(64, ge=8, le=512)
     """Longer text is cut."""
+    static: bool | None = None
+    """Encode only a sample, and learn a vector for each token from it. Null does so above 200,000 texts."""

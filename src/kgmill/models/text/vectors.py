@@ -52,6 +52,8 @@ class TextVectors:
     """Which entities have text. When none has, the width is 0."""
     encoder: dict[str, str] | None = None
     """The encoder's name and revision, and the pooling and prefix that were used."""
+    is_static: bool = False
+    """Whether the vectors are made from those of tokens, and not by the encoder itself."""
 
     @classmethod
     def none(cls, n_entities: int) -> Self:
@@ -61,13 +63,14 @@ class TextVectors:
     def save(self, folder: Path, vocabulary: Vocabulary) -> None:
         """Write the vectors and their vocabulary to a folder."""
         arrays: Arrays = {"vectors": self.vectors.astype(np.float16), "present": self.present}
-        manifest = {"encoder": self.encoder, "entities_with_text": int(self.present.sum())}
+        manifest = {"encoder": self.encoder, "static": self.is_static, "entities_with_text": int(self.present.sum())}
         save_model(folder, "text", arrays, vocabulary, manifest)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         """Read the vectors that `save` wrote."""
-        encoder, arrays = read_manifest(folder)["encoder"], read_arrays(folder / WEIGHTS)
+        manifest, arrays = read_manifest(folder), read_arrays(folder / WEIGHTS)
         n_entities, _ = vocabulary_sizes(folder)
         check_shapes(folder / WEIGHTS, arrays, {"vectors": (n_entities, None), "present": (n_entities,)})
-        return cls(arrays["vectors"].astype(np.float32), arrays["present"], encoder)
+        vectors = arrays["vectors"].astype(np.float32)
+        return cls(vectors, arrays["present"], manifest["encoder"], manifest.get("static", False))
