@@ -81,7 +81,7 @@ class Lexicon:
 
     def information(self, words: Iterable[str]) -> float:
         """Return the sum of the words' inverse document frequencies."""
-        return sum(math.log(self._size / (self.counts[word] or 1)) for word in words)
+        return sum([math.log(self._size / self.counts.get(word, 1)) for word in words])
 
     def compare(self, first: Words, second: Words) -> Likeness:
         """Return how much two names suggest one thing."""
@@ -89,10 +89,7 @@ class Lexicon:
             has_same_numbers = re.findall(r"\d+", " ".join(first)) == re.findall(r"\d+", " ".join(second))
             return Likeness(SAME, "they have the same name") if has_same_numbers else Likeness(NUMBERED, "")
         first, second = sorted((first, second), key=lambda words: len("".join(words)))
-        own, other = (
-            list((Counter(first) - Counter(second)).elements()),
-            list((Counter(second) - Counter(first)).elements()),
-        )
+        own, other = _without(first, second), _without(second, first)
         if not own and not other:
             is_turned = any(first[cut:] + first[:cut] == second for cut in range(len(first)))
             return Likeness(TURNED if is_turned else REORDERED, "their names have the same words")
@@ -145,6 +142,15 @@ def acronyms(words: Words) -> set[str]:
         *(w[0] for w in words),
         "",
     }
+
+
+def _without(words: Words, others: Words) -> list[str]:
+    """Return the words that are left when each of the others has taken away one that equals it."""
+    left = list(words)
+    for word in others:
+        if word in left:
+            left.remove(word)
+    return left
 
 
 def _is_only_mentioned(shorter: Words, longer: Words) -> bool:

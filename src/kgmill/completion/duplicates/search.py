@@ -2,7 +2,8 @@
 
 import math
 from collections import Counter, defaultdict
-from itertools import product, starmap
+from functools import partial
+from itertools import chain, product, starmap
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from kgmill.graph.adjacency import Floats, Ints
 from kgmill.graph.tables import read_table
 from kgmill.graph.words import readable
 from kgmill.io.sql import Connection, database
+from kgmill.runtime.workers import LOCAL, Workers, cores
 
 SCHEMA = pa.schema(
     [
@@ -36,9 +38,12 @@ EXPECTED_SHARE, FEWEST_EXPECTED = 0.005, 20
 """No kind of likeness is believed to give more duplicates than this share of the entities, or than the fewest."""
 FIELDS_NAMED = 3
 MEMORY = "3GB"
+PAIRS_PER_SHARD = 2**17
+CountedNames = list[tuple[Words, int]]
+"""An entity's names, each with the number of entities that bear it."""
 
 
-def find_duplicates(graph: Path) -> pa.Table:
+def find_duplicates(graph: Path, workers: Workers = LOCAL) -> pa.Table:
     """Return the pairs of a graph folder's entities that may be one thing. The first has the more triples."""
     entities = read_table(graph / "entities", ["id", "label", "description", "aliases"])
     ids, labels, texts, aliases = entities.to_pydict().values()
@@ -50,7 +55,7 @@ def find_duplicates(graph: Path) -> pa.Table:
     with database(MEMORY, **{name: graph / name for name in ("triples", "entities", "relations", "attributes")}) as db:
         db.register("positions", pa.table({"id": entities["id"], "entity": np.arange(len(ids), dtype=np.int32)}))
         db.execute(DEFINE_FIELDS)
-        pairs, likenesses = _compare_names(candidate_pairs(db, names, descriptions, lexicon), names, lexicon)
+        pairs, likenesses = _compare_names(candidate_pairs(db, names, descriptions, lexicon), names, lexicon, workers)
         if not len(pairs):
             return SCHEMA.empty_table()
         evidence = FieldEvidence.gather(db, pairs, len(ids))
@@ -85,21 +90,17 @@ def _names(identifier: str, label: str | None, aliases: list[str] | None) -> lis
     return list(filter(None, dict.fromkeys(names)))
 
 
-def _compare_names(pairs: Ints, names: list[list[Words]], lexicon: Lexicon) -> tuple[Ints, list[Likeness]]:
+def _compare_names(
+    pairs: Ints, names: list[list[Words]], lexicon: Lexicon, workers: Workers
+) -> tuple[Ints, list[Likeness]]:
     """Return the pairs that the other evidence could still make likely, with the likeness of their nearest names."""
     bearers = Counter(name for own in names for name in own)
-
-    def compare_names(a: int, b: int) -> Likeness:
-        best = Likeness(-math.inf, "")
-        for (i, first), (j, second) in product(enumerate(names[a]), enumerate(names[b])):
-            weight, phrase = lexicon.compare(first, second)
-            if (i or j) and weight == SAME:
-                phrase = "an alias of one is a name of the other"
-            namesakes = max(1, bearers[first] + bearers[second] - 1 - 2 * (first == second) * (bearers[first] > 1))
-            best = max(best, Likeness(weight + BY_ALIAS * (bool(i) + bool(j)) - math.log(namesakes), phrase))
-        return best
-
-    compared = [compare_names(a, b) for a, b in pairs.tolist()]
+    counted = [[(name, bearers[name]) for name in own] for own in names]
+    parts = np.array_split(pairs, 1 + len(pairs) // PAIRS_PER_SHARD)
+    shards = ([(counted[a], counted[b]) for a, b in part.tolist()] for part in parts)
+    compared = list(
+        chain.from_iterable(workers.map(partial(_nearest_names, lexicon), shards, min(cores(), len(parts))))
+    )
     # Where many pairs have names that are alike in one way, as in an ontology, that likeness says little.
     expected: defaultdict[str, float] = defaultdict(float)
     for weight, phrase in compared:
@@ -110,6 +111,22 @@ def _compare_names(pairs: Ints, names: list[list[Words]], lexicon: Lexicon) -> t
     compared = [Likeness(weight - discounts[phrase], phrase) for weight, phrase in compared]
     kept = [position for position, likeness in enumerate(compared) if likeness.weight >= LEAST_LIKENESS]
     return pairs[kept], [compared[position] for position in kept]
+
+
+def _nearest_names(lexicon: Lexicon, pairs: list[tuple[CountedNames, CountedNames]]) -> list[Likeness]:
+    """Return the likeness of each pair's nearest names. A name that many entities bear says less."""
+
+    def nearest(own: CountedNames, other: CountedNames) -> Likeness:
+        best = Likeness(-math.inf, "")
+        for (i, (first, n_first)), (j, (second, n_second)) in product(enumerate(own), enumerate(other)):
+            weight, phrase = lexicon.compare(first, second)
+            if (i or j) and weight == SAME:
+                phrase = "an alias of one is a name of the other"
+            namesakes = max(1, n_first + n_second - 1 - 2 * (first == second) * (n_first > 1))
+            best = max(best, Likeness(weight + BY_ALIAS * (bool(i) + bool(j)) - math.log(namesakes), phrase))
+        return best
+
+    return list(starmap(nearest, pairs))
 
 
 def _share_among_rivals(pairs: Ints, odds: Floats) -> Floats:
