@@ -64,17 +64,6 @@ stages:
       - data/breaches.parquet
     outs:
       - data/changes-passed.json
-  duplicates:
-    cmd: python -P -m kgmill.tasks duplicates
-    deps:
-      - .kgmill/fingerprints/duplicates
-      - data/graph/triples
-      - data/graph/entities
-      - data/graph/relations
-      - data/graph/attributes
-      - data/validated.json
-    outs:
-      - data/duplicates.parquet
   snapshot:
     cmd: python -P -m kgmill.tasks snapshot
     deps:
@@ -270,6 +259,17 @@ stages:
       - logic
     outs:
       - models/update
+  duplicates:
+    cmd: python -P -m kgmill.tasks duplicates
+    deps:
+      - .kgmill/fingerprints/duplicates
+      - data/graph/triples
+      - data/graph/entities
+      - data/graph/relations
+      - data/graph/attributes
+      - data/validated.json
+    outs:
+      - data/duplicates.parquet
   doubt:
     cmd: python -P -m kgmill.tasks doubt
     deps:

@@ -123,6 +123,8 @@ constraints:
 snapshot:
   # Retrain once more than this share of the triples or of the entities has changed. 0 retrains on any change.
   retrain_after: 0.05
+  # A graph whose training is expected to need more is refused at once. Null is the machine's memory.
+  memory_gb: null
 
 # Training, validation and test triples. A source's own split is kept.
 split:
@@ -147,6 +149,8 @@ encode:
   prefix: null
   # Longer text is cut.
   max_tokens: 64
+  # Encode only a sample, and learn a vector for each token from it. Null does so above 200,000 texts.
+  static: null
 
 # The graph embedding. A null follows the graph's size and density.
 embed:
@@ -268,7 +272,7 @@ fuse:
 
 # Each member and the fusion, measured on held-out triples.
 evaluate:
-  # The most to measure, drawn at random. Null is a billion divided by the number of entities, and at least 2,000.
+  # The most to measure, drawn at random. Null is a billion over the number of entities, and mostly 2,000 or more.
   triples: null
 
 # Discovery of missing facts, with no queries given.
@@ -277,13 +281,13 @@ complete:
   relations: []
   # Propose only facts whose head or tail is one of these, by id or name. Empty means all.
   entities: []
-  # The most candidates to write. Null is a quarter of the graph's triples, and at least 1,000.
+  # The most candidates to write. Null is a quarter of the triples and at least 1,000, or less of a large graph.
   limit: null
-  # Each is hidden in turn and retrains the embedding. Null is 5; 4 above 500,000 triples; 3 above 5 million.
+  # Each is hidden in turn and retrains the embedding. Null is 5; 4 above 500,000 triples; 3 above 2 million.
   folds: null
   # Hide triples as the validation split does. This is for benchmarks that hold out whole pairs of entities.
   imitate_split: false
-  # The (entity, relation) pairs searched in each fold, per triple of the graph.
+  # The (entity, relation) pairs searched in each fold, per triple. A large graph gets fewer.
   effort: 1.0
   # The most candidates, from the top, that PKGC and DRaM rerank.
   shortlist: 6000

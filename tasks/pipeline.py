@@ -12,9 +12,9 @@ from .stage import ClusterSettings, NotifySettings, Stage, read_params
 
 GROUPS = {
     "sources": ("fingerprint",),
-    "graph": ("extract", "subset", "validate", "logic", "constraints", "changes", "duplicates"),
+    "graph": ("extract", "subset", "validate", "logic", "constraints", "changes"),
     "models": ("snapshot", "split", "encode", "embed", "negatives", "pkgc", "dram", "fuse"),
-    "facts": ("discover", "evaluate", "update", "doubt", "complete", "suspects", "label_free"),
+    "facts": ("discover", "evaluate", "update", "duplicates", "doubt", "complete", "suspects", "label_free"),
     "gate": ("audit", "report", "release"),
     "use": ("link", "infer"),
 }

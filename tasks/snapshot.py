@@ -42,12 +42,14 @@ class Plan(NamedTuple):
 
 def run() -> None:
     """Keep the snapshot, or replace it with today's graph."""
+    from kgmill.completion.forecast import forecast
     from kgmill.graph.difference import content_for_models
 
     fingerprints = stored_fingerprints(Path())
     decided = plan(Path(), fingerprints)
     say(decided.reason)
     if decided.retrains:
+        forecast(paths.GRAPH, load(SnapshotSettings).memory_gb)
         paths.SNAPSHOT_MANIFEST.unlink(missing_ok=True)
         shutil.rmtree(paths.SNAPSHOT, ignore_errors=True)
         copy_graph(paths.GRAPH, paths.SNAPSHOT_GRAPH)

@@ -16,6 +16,7 @@ from kgmill.completion.candidates import discover
 from kgmill.completion.duplicates.known import new_under_every_id
 from kgmill.completion.duplicates.search import find_duplicates
 from kgmill.completion.files import read_candidates
+from kgmill.completion.forecast import forecast
 from kgmill.completion.selection import Scope
 from kgmill.completion.settings import CompleteSettings
 from kgmill.completion.suspects.doubt import doubt
@@ -25,7 +26,7 @@ from kgmill.extraction.settings import ExtractSettings, SubsetSettings
 from kgmill.extraction.subset import subset
 from kgmill.fusion.model import fuse
 from kgmill.fusion.settings import FuseSettings
-from kgmill.graph.settings import SplitSettings, ValidateSettings
+from kgmill.graph.settings import SnapshotSettings, SplitSettings, ValidateSettings
 from kgmill.graph.split import split
 from kgmill.graph.support import resting_on
 from kgmill.graph.tables import TRIPLE, denied_triples, read_table
@@ -141,7 +142,7 @@ def _steps(source: Graph, root: Path, settings: Settings, workers: Workers) -> d
 
     def candidates() -> None:
         found = read_candidates(members.discovery, denied_triples(graph))
-        write_parquet(root / paths.DUPLICATES, duplicates := find_duplicates(graph))
+        write_parquet(root / paths.DUPLICATES, duplicates := find_duplicates(graph, workers))
         found = new_under_every_id(found, graph, duplicates, {})
         found = without_stated_breaches(found, graph, settings[ConstraintSettings])
         doubted = unfit_to_support(read_table(root / paths.DOUBTS, [*TRIPLE, "suspicion"]), {})
@@ -151,6 +152,7 @@ def _steps(source: Graph, root: Path, settings: Settings, workers: Workers) -> d
     return {
         "subset": lambda: subset(source.folder, graph, settings[SubsetSettings]),
         "validate": lambda: require_valid(graph, settings[ValidateSettings]),
+        "forecast": lambda: forecast(graph, settings[SnapshotSettings].memory_gb),
         "logic": logic,
         "split": lambda: split(graph, parts, settings[SplitSettings]),
         "encode": lambda: build_text_vectors(graph, text, settings[EncodeSettings], workers),

@@ -6,14 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
-
 from kgmill.errors import KgmillError, did_you_mean
 from kgmill.extraction import folders
+from kgmill.extraction.k_core import Cores
 from kgmill.extraction.merge import distinct_shards
 from kgmill.extraction.settings import SubsetSettings
-from kgmill.graph.queries import spans
 from kgmill.graph.tables import (
     GRAPH_MANIFEST,
     MANIFEST,
@@ -73,13 +70,6 @@ _FREQUENT_RELATIONS = f"""
 """
 _SORT_KEYS = {"triples": TRIPLE, "denied": TRIPLE, "disputed": TRIPLE, "entities": ["id"], "relations": ["id"]}
 """The other tables are sorted by all their columns."""
-_LINKS = """
-    with links as (
-        select distinct least(a.node, b.node) as low, greatest(a.node, b.node) as high
-        from allowed join nodes a on a.id = head join nodes b on b.id = tail where head <> tail
-    )
-    select low as node, high as neighbour from links union all select high, low from links order by node
-"""
 _AMONG_KEPT = "relation in (from kept_relations) and head in (from kept_entities) and tail in (from kept_entities)"
 _TABLES = {
     "triples": "from allowed",
@@ -173,7 +163,8 @@ class _Selection:
             self._narrow("drawn")
             self._keep_relations(_FREQUENT_RELATIONS)
         if settings.k_core:
-            self._keep_core(settings.k_core)
+            Cores(db, "allowed").make_table(settings.k_core)
+            self._narrow("core")
         self._keep_relations("select distinct relation from allowed")
         db.execute("create table kept_entities as select head as id from allowed union select tail from allowed")
 
@@ -193,24 +184,6 @@ class _Selection:
         """Keep only the triples whose `ends` are among the ids in `table`."""
         self.conditions += [f"{end} in (from {table})" for end in ends if table]
         self.db.execute(f"create or replace view chosen as from triples where {' and '.join(self.conditions)}")
-
-    def _keep_core(self, k: int) -> None:
-        """Keep the k-core. Peeling in memory touches each link once, where SQL would reread the graph each round."""
-        self.db.execute("create table nodes as select id, (row_number() over () - 1)::int as node from entities")
-        links = self.db.execute(_LINKS).fetchnumpy()
-        degrees = np.bincount(links["node"], minlength=len(self.db.table("nodes")))
-        sizes, starts = degrees.copy(), np.cumsum(degrees) - degrees
-        alive = degrees >= k
-        peeled = np.flatnonzero(~alive)
-        while len(peeled):
-            _, rows = spans(starts[peeled], sizes[peeled])
-            touched, lost = np.unique(np.asarray(links["neighbour"])[rows], return_counts=True)
-            degrees[touched] -= lost
-            peeled = touched[alive[touched] & (degrees[touched] < k)]
-            alive[peeled] = False
-        self.db.register("alive", pa.table({"node": np.flatnonzero(alive)}))
-        self.db.execute("create table core as select id from nodes semi join alive using (node)")
-        self._narrow("core")
 
 
 def _link(source: str, target: str) -> None:

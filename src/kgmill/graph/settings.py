@@ -60,3 +60,5 @@ class SnapshotSettings(Section):
 
     retrain_after: float = Field(0.05, ge=0, le=1)
     """Retrain once more than this share of the triples or of the entities has changed. 0 retrains on any change."""
+    memory_gb: float | None = Field(None, gt=0)
+    """A graph whose training is expected to need more is refused at once. Null is the machine's memory."""

@@ -81,6 +81,11 @@ def read_table(path: Path, columns: list[str] | None = None) -> pa.Table:
         raise KgmillError(f"{path} is damaged: {error}") from None
 
 
+def count_rows(folder: Path) -> int:
+    """Return the number of rows in a table's folder, without reading them."""
+    return sum(pq.read_metadata(file).num_rows for file in folder.glob("*.parquet"))
+
+
 def denied_triples(graph: Path) -> set[tuple[str, str, str]]:
     """Return the triples that a graph's sources deny, which nothing may propose."""
     return set(zip(*read_table(graph / "denied", TRIPLE).to_pydict().values(), strict=True))
