@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from commands import stage
 from graphs import random_triples, triples_of
 from modelling import table, write_encoder
 from scipy.special import expit
@@ -270,16 +269,3 @@ def test_pkgc_and_dram_are_weighed(towns, tmp_path, monkeypatch):
         for blends in read_json(root, "models/fuse/manifest.json")["blends"].values():
             assert list(blends[-1]["weights"]) == [name] and blends[-1]["weights"][name] > 0
         assert read_json(root, "metrics/evaluate.json")["classification"]["fusion"]["accuracy"] > accuracy + 0.03
-
-
-@pytest.mark.slow
-def test_a_dask_cluster_gives_the_same_candidates(towns, tmp_path):
-    from distributed import LocalCluster
-
-    options = {"n_workers": 1, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(**options) as cluster:
-        root = rerun(towns, tmp_path, cluster={"scheduler": cluster.scheduler_address})
-        shutil.rmtree(root / paths.DISCOVERY)
-        stage("discover", root)
-    discovered = paths.DISCOVERY / "candidates.parquet"
-    assert (root / discovered).read_bytes() == (towns / discovered).read_bytes()

@@ -15,7 +15,7 @@ from kgmill.completion.hiding import Hiding
 from kgmill.completion.reranking import Reranking, Trials, rerank
 from kgmill.completion.selection import Finds, Scope, select_candidates, shortlist_length
 from kgmill.completion.settings import CompleteSettings
-from kgmill.completion.suspects import out_of_fold_table
+from kgmill.completion.suspects import write_out_of_fold
 from kgmill.completion.weighing import Evidence
 from kgmill.fusion.ensemble import Ensemble
 from kgmill.fusion.extractor import FeatureExtractor
@@ -65,7 +65,7 @@ def discover(
         folder / files.CANDIDATES, candidate_table(ensemble, ensemble.extractor(triples), candidates, reranking)
     )
     write_parquet(folder / files.FINDS, vocabulary.decode(finds.triples).append_column("score", pa.array(finds.scores)))
-    write_parquet(folder / files.OUT_OF_FOLD, out_of_fold_table(folds.out_of_fold()))
+    write_out_of_fold(folder, folds.features, folds.out_of_fold())
     ensemble.save(folder)
     scorer.save(folder)
     notes = [] if scorer.coarse else ["The graph is too small to learn discovery from: the scores are rough guesses."]

@@ -17,6 +17,7 @@ from kgmill.fusion.folders import Folders
 from kgmill.fusion.model import Fusion, read_labelled_sets
 from kgmill.fusion.trees import ALL, HALVES, half_of, logit
 from kgmill.graph.adjacency import Mask
+from kgmill.graph.budgets import fewer_for_entities
 from kgmill.graph.indexed import IndexedGraph
 from kgmill.graph.tables import read_table
 from kgmill.logic.reasoner import Reasoner
@@ -55,9 +56,10 @@ def evaluate(
         metrics = {"notes": ["Nothing was measured: no triple is held out."]}
         return Report(metrics, {}, [], [], vocabulary.decode(split.held_out))
 
-    most = settings.triples or max(FEWEST_MEASURED, SCORES_IN_ALL // vocabulary.n_entities)
+    fewest = fewer_for_entities(FEWEST_MEASURED, vocabulary.n_entities)
+    most = settings.triples or max(fewest, SCORES_IN_ALL // vocabulary.n_entities)
     if fusion.ranker.blends[ALL].weights and not settings.triples:
-        most = FEWEST_MEASURED  # Each query's shortlist is reranked too, which is slow.
+        most = fewest  # Each query's shortlist is reranked too, which is slow.
     measured = evaluate_fusion(fusion, split, read_labelled_sets(folders, vocabulary), most)
     is_sought, sought = _rank_held_out(fusion.ensemble, split, complete, logic or LogicSettings())
     notes = [] if len(split.test) else ["There are no test triples, so these are validation figures."]

@@ -10,6 +10,7 @@ import numpy as np
 
 from kgmill.completion.hiding import Hiding
 from kgmill.completion.search import search
+from kgmill.completion.suspects import may_be_fitted
 from kgmill.fusion.classifier import corrupted
 from kgmill.fusion.ensemble import Ensemble
 from kgmill.fusion.extractor import FeatureExtractor
@@ -42,11 +43,10 @@ class Folds:
         return self._read("out_of_fold")
 
     def _read(self, part: str) -> Iterator[FoldRows]:
-        for arrays in map(read_arrays, self.files):
-            yield (
-                FeatureMatrix(self.features, arrays[f"{part}.rows"], arrays[f"{part}.values"]),
-                arrays[f"{part}.hidden"],
-            )
+        names = [f"{part}.{name}" for name in ("rows", "values", "hidden")]
+        for file in self.files:
+            rows, values, hidden = read_arrays(file, names).values()
+            yield FeatureMatrix(self.features, rows, values), hidden
 
 
 def run_folds(
@@ -62,6 +62,7 @@ def run_folds(
     results = track(ensemble.context.workers.map(work, missing), "folds", len(missing))
     for number, arrays in zip(missing, results, strict=True):
         write_arrays(files[number], arrays)
+        arrays.clear()  # The next fold needs the memory.
     return Folds(ensemble.features, files)
 
 
@@ -89,7 +90,8 @@ def _run_fold(
         wanted[unknown] = ~np.isin(reasoner.refusals(found[unknown]), FOLLOWS)
         return wanted
 
-    judged = np.concatenate([hidden, corrupted(hidden, known, seed=number), false_self_links(hidden, known)])
+    false = np.concatenate([corrupted(hidden, known, seed=number), false_self_links(hidden, known)])
+    judged = np.concatenate([hidden, false[may_be_fitted(false, len(triples))]])
     parts = {
         "search": search(ensemble, extractor, effort, focus, is_wanted),
         "out_of_fold": extractor.describe(graph.to_narrow_rows(judged)),

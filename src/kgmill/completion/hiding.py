@@ -15,7 +15,7 @@ from kgmill.graph.adjacency import Ints, Mask, query_keys, scramble, triple_hash
 from kgmill.graph.indexed import IndexedGraph
 from kgmill.graph.vocabulary import Triples
 
-FOLDS_BY_SIZE = ((500_000, 5), (5_000_000, 4), (np.inf, 3))
+FOLDS_BY_SIZE = ((500_000, 5), (2_000_000, 4), (np.inf, 3))
 """The default number of folds for a graph of up to so many triples."""
 ENTITIES_PER_ABSENT = 10
 """Each fold hides one in so many of the entities that may be absent."""

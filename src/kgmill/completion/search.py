@@ -9,6 +9,7 @@ from kgmill.fusion.extractor import FeatureExtractor
 from kgmill.fusion.features import FeatureMatrix
 from kgmill.fusion.views import RelationView, VisibleGraph
 from kgmill.graph.adjacency import Floats, Ints, Mask
+from kgmill.graph.budgets import fewer_for_triples
 from kgmill.graph.queries import Queries
 from kgmill.models.scoring import batches
 
@@ -21,6 +22,8 @@ LEAST_HEURISTIC_SCORE = 0.02
 MOST_FINDS_PER_QUERY = 4
 """This is an average over a search's queries."""
 QUERIES_AT_ONCE = 8192
+ROWS_AT_ONCE = 2**17
+"""Rows that are not wanted, or that can no longer be among the best, are dropped whenever so many have gathered."""
 
 
 def search(
@@ -35,7 +38,8 @@ def search(
 
     With `among`, only those of the queries are asked that start at one of these entities.
     """
-    n_queries = max(FEWEST_QUERIES, int(effort * len(extractor.graph.triples)))
+    n_triples = len(extractor.graph.triples)
+    n_queries = max(FEWEST_QUERIES, fewer_for_triples(int(effort * n_triples), n_triples))
     queries = _most_promising_queries(extractor.graph, n_queries, focus)
     if among is not None:
         queries = queries[among[queries[:, 0]]]
@@ -49,9 +53,49 @@ def search(
             parts.append(proposed.take(ensemble.heuristic_score(proposed) >= LEAST_HEURISTIC_SCORE))
         return extractor.concatenate(parts)
 
-    found = extractor.concatenate(extractor.by_relation(queries, work))
-    wanted = np.flatnonzero(is_wanted(found.rows))
-    return found.take(wanted[_highest(ensemble.heuristic_score(found)[wanted], MOST_FINDS_PER_QUERY * n_queries)])
+    best = _BestRows(extractor, ensemble.heuristic_score, is_wanted, MOST_FINDS_PER_QUERY * n_queries)
+    for found in extractor.by_relation(queries, work):
+        best.add(found)
+    return best.result()
+
+
+class _BestRows:
+    """Keeps the wanted rows with the highest scores, in the order in which they came, and few others meanwhile."""
+
+    def __init__(
+        self,
+        extractor: FeatureExtractor,
+        score: Callable[[FeatureMatrix], Floats],
+        is_wanted: Callable[[Ints], Mask],
+        most: int,
+    ) -> None:
+        self._extractor, self._score, self._is_wanted, self._most = extractor, score, is_wanted, most
+        self._waiting: list[FeatureMatrix] = []
+        self._kept: list[tuple[FeatureMatrix, Floats]] = []
+
+    def add(self, found: FeatureMatrix) -> None:
+        """Take in some more rows."""
+        self._waiting.append(found)
+        if sum(map(len, self._waiting)) >= ROWS_AT_ONCE:
+            self._sift()
+
+    def result(self) -> FeatureMatrix:
+        """Return the best of all the rows."""
+        self._sift()
+        return self._extractor.concatenate(found for found, _ in self._kept)
+
+    def _sift(self) -> None:
+        new, self._waiting = self._extractor.concatenate(self._waiting), []
+        new = new.take(self._is_wanted(new.rows))
+        self._kept.append((new, self._score(new)))
+        scores = np.concatenate([own for _, own in self._kept])
+        if len(scores) <= self._most:
+            return
+        stays = np.zeros(len(scores), np.bool_)
+        stays[_highest(scores, self._most)] = True
+        for number, (found, own) in enumerate(self._kept):
+            chosen, stays = np.split(stays, [len(own)])
+            self._kept[number] = found.take(chosen), own[chosen]
 
 
 def _most_promising_queries(graph: VisibleGraph, count: int, focus: Ints) -> Queries:

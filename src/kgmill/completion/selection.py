@@ -6,6 +6,7 @@ import numpy as np
 
 from kgmill.completion.settings import CompleteSettings
 from kgmill.graph.adjacency import Floats, Ints, Mask
+from kgmill.graph.budgets import fewer_for_triples
 from kgmill.graph.indexed import IndexedGraph
 from kgmill.graph.lookup import EntityLookup
 from kgmill.graph.vocabulary import Triples, Vocabulary
@@ -53,7 +54,8 @@ def select_candidates(finds: Finds, graph: IndexedGraph, scope: Scope, limit: in
     finds = finds.take(scope.contains(finds.triples) & ~graph.known.contains(finds.triples))
     finds = finds.take(np.argsort(-finds.scores, kind="stable"))
     finds = finds.take(reasoner.proposable(finds.triples))
-    limit = limit or max(FEWEST_CANDIDATES, len(graph.triples) // TRIPLES_PER_CANDIDATE)
+    n_triples = len(graph.triples)
+    limit = limit or max(FEWEST_CANDIDATES, fewer_for_triples(n_triples // TRIPLES_PER_CANDIDATE, n_triples))
     return finds.take(np.arange(len(finds.scores)) < limit)
 
 

@@ -1,5 +1,6 @@
 """Discovery on a graph that has moved a little since the folds ran. It searches only where the change reaches."""
 
+from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -9,15 +10,15 @@ import pyarrow.compute as pc
 from kgmill.completion import files
 from kgmill.completion.candidates import LEAST_SCORE, candidate_table
 from kgmill.completion.discovery import FindScorer
+from kgmill.completion.folds import FoldRows
 from kgmill.completion.reranking import Reranking
 from kgmill.completion.search import search
 from kgmill.completion.selection import Finds, Scope, select_candidates, shortlist_length
 from kgmill.completion.settings import CompleteSettings
-from kgmill.completion.suspects import out_of_fold_table, read_out_of_fold
+from kgmill.completion.suspects import read_out_of_fold, write_out_of_fold
 from kgmill.fusion.blend import NO_BLENDS, Blend
 from kgmill.fusion.ensemble import Ensemble
 from kgmill.fusion.extractor import FeatureExtractor
-from kgmill.fusion.features import FeatureMatrix
 from kgmill.fusion.folders import Folders
 from kgmill.graph.adjacency import Ints, Mask, to_triples
 from kgmill.graph.difference import Difference
@@ -94,7 +95,7 @@ def update_discovery(
         logits = ensemble.rerank(ensemble.rerankers, graph.to_narrow_rows(shortlist))
         reranking = Reranking([Blend(**blend) for blend in manifest["blends"]], logits)
     write_parquet(today.discovery / files.CANDIDATES, candidate_table(ensemble, extractor, candidates, reranking))
-    write_parquet(today.discovery / files.OUT_OF_FOLD, _out_of_fold(trained, extractor, difference))
+    write_out_of_fold(today.discovery, extractor.features, _out_of_fold(trained, extractor, difference))
     ensemble.save(today.discovery)
     files.MANIFEST_FORMAT.write(today.discovery / files.MANIFEST, manifest)
 
@@ -108,21 +109,25 @@ def _kept_finds(table: pa.Table, reach: Reach, graph: IndexedGraph, vocabulary: 
     )
 
 
-def _out_of_fold(trained: Folders, extractor: FeatureExtractor, difference: Difference) -> pa.Table:
+def _out_of_fold(trained: Folders, extractor: FeatureExtractor, difference: Difference) -> list[FoldRows]:
     """Return the folds' descriptions of the triples that are left and of corruptions, and those of the new triples.
 
     No model was trained on a new triple, and the members leave a known triple out of its own evidence.
     """
     graph, vocabulary = extractor.graph, extractor.graph.vocabulary
-    found, in_graph = read_out_of_fold(trained.discovery, extractor.features)
     old_ids = Vocabulary.load(trained.graph).entities["id"]
     numbers: Ints = pc.index_in(old_ids, vocabulary.entities["id"].combine_chunks()).fill_null(-1).to_numpy()
-    rows = found.rows.copy()
-    rows[:, ::2] = numbers[rows[:, ::2]]
-    stands = (rows >= 0).all(axis=1) & (graph.known.contains(rows) == in_graph)
+
+    def renumbered(rows: Ints) -> Ints:
+        return np.column_stack([numbers[rows[:, 0]], rows[:, 1], numbers[rows[:, 2]]])
+
+    def stands(old_rows: Ints, in_graph: Mask) -> Mask:
+        rows = renumbered(old_rows)
+        return np.asarray((rows >= 0).all(axis=1) & (graph.known.contains(rows) == in_graph))
+
+    old, in_graph = read_out_of_fold(trained.discovery, extractor.features, stands)
     added = extractor.describe(graph.to_narrow_rows(vocabulary.encode(difference.added)))
-    old = FeatureMatrix(found.features, rows, found.values).take(stands)
-    return out_of_fold_table([(old, in_graph[stands]), (added, np.ones(len(added), np.bool_))])
+    return [(replace(old, rows=renumbered(old.rows)), in_graph), (added, np.ones(len(added), np.bool_))]
 
 
 def _present(triples: Triples) -> Triples:

@@ -11,7 +11,7 @@ from kgmill.fusion.blend import NO_BLENDS, Blend, Shortlist
 from kgmill.fusion.ensemble import Ensemble
 from kgmill.fusion.extractor import FeatureExtractor
 from kgmill.fusion.features import FeatureMatrix
-from kgmill.fusion.halves import Half, known_to_either
+from kgmill.fusion.halves import Half
 from kgmill.fusion.registry import FUSION
 from kgmill.fusion.self_links import false_self_links
 from kgmill.fusion.trees import ALL, Examples, Trees, fused_logits
@@ -69,10 +69,12 @@ class _Sample(NamedTuple):
     labels: Mask
 
 
-def fit_classifier(ensemble: Ensemble, halves: Sequence[Half], source_false: Sequence[Triples]) -> Classifier:
-    """Fit on each half's hidden triples, on corruptions of them, and on any false triples that the source gives."""
-    known = known_to_either(ensemble, halves)
-    made = [_examples(half, false, known) for half, false in zip(halves, source_false, strict=True)]
+ClassingExamples = tuple[Examples, _Sample]
+"""One half's examples, in which true and false triples weigh the same, and a balanced sample of them."""
+
+
+def fit_classifier(ensemble: Ensemble, made: Sequence[ClassingExamples]) -> Classifier:
+    """Fit on the examples of both halves."""
     trees = Trees.fit([examples for examples, _ in made], **TREES)
     shortlists, member_scores = [], []
     for half, (_, sample) in enumerate(made):
@@ -99,8 +101,8 @@ def corrupted(triples: Triples, known: KnownAnswers, seed: int) -> Triples:
     return np.concatenate([corrupt(triples[chosen == i], known, pool, random) for i, pool in enumerate(POOLS)])
 
 
-def _examples(half: Half, source_false: Triples, known: KnownAnswers) -> tuple[Examples, _Sample]:
-    """Return one half's examples, in which true and false triples weigh the same, and a balanced sample of them."""
+def classing_examples(half: Half, source_false: Triples, known: KnownAnswers) -> ClassingExamples:
+    """Describe a half's hidden triples, corruptions of them, and any false triples that the source gives."""
     true = half.hidden
     corruptions = corrupted(np.repeat(true, CORRUPTIONS_PER_TRIPLE, axis=0), known, seed=0)
     groups = [true, source_false, np.concatenate([corruptions, false_self_links(true, known)])]

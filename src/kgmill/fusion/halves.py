@@ -1,6 +1,5 @@
 """The two halves of the validation triples, from which the ranker and the classifier learn."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +8,7 @@ from kgmill.fusion.ensemble import Ensemble
 from kgmill.fusion.extractor import FeatureExtractor
 from kgmill.fusion.trees import half_of
 from kgmill.graph.adjacency import triple_hashes
-from kgmill.graph.queries import KnownAnswers
+from kgmill.graph.budgets import fewer_for_entities
 from kgmill.graph.vocabulary import Triples
 
 TRIPLES_FITTED = 6000
@@ -31,12 +30,7 @@ def extractor_without(half: int, ensemble: Ensemble, train: Triples, valid: Trip
     return ensemble.extractor(np.concatenate([train, valid[half_of(valid) != half]]))
 
 
-def sample_of_half(half: int, triples: Triples) -> Triples:
+def sample_of_half(half: int, triples: Triples, n_entities: int) -> Triples:
     """Return the triples of one half that are learnt from, in a random order."""
     own: Triples = triples[half_of(triples) == half]
-    return own[np.argsort(triple_hashes(own))[:TRIPLES_FITTED]]
-
-
-def known_to_either(ensemble: Ensemble, halves: Sequence[Half]) -> KnownAnswers:
-    """Return the training and validation triples."""
-    return ensemble.known(np.concatenate([half.extractor.graph.triples for half in halves]))
+    return own[np.argsort(triple_hashes(own))[: fewer_for_entities(TRIPLES_FITTED, n_entities)]]

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import ClassVar, NamedTuple, Self, TypeVar
 
@@ -20,6 +21,7 @@ from kgmill.graph.vocabulary import Triples, Vocabulary
 from kgmill.io.files import file_hash
 from kgmill.models.rules.model import SeedRules
 from kgmill.models.scoring import Scorer
+from kgmill.models.text.vectors import TextVectors
 from kgmill.runtime.workers import Workers
 from kgmill.settings import Section
 
@@ -41,6 +43,12 @@ class Context:
     workers: Workers
     saved: Path | None = None
     """The folder into which `Member.save` wrote, if the members are being loaded again."""
+
+    @cached_property
+    def text_vectors(self) -> TextVectors:
+        """Return the `encode` stage's vectors. Their width is 0 if there is no text."""
+        self.check_ids(self.folders.models / "encode")
+        return TextVectors.load(self.folders.models / "encode")
 
     def settings(self, kind: type[Settings]) -> Settings:
         """Return the run's section of this kind, or its defaults."""

@@ -2,17 +2,20 @@
 
 import shutil
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Self
 
+import numpy as np
+
 from kgmill.errors import KgmillError
 from kgmill.fusion.blend import Blend
-from kgmill.fusion.classifier import Classifier, fit_classifier
+from kgmill.fusion.classifier import Classifier, ClassingExamples, classing_examples, fit_classifier
 from kgmill.fusion.ensemble import Ensemble
 from kgmill.fusion.folders import Folders
 from kgmill.fusion.formats import MANIFEST_FORMAT, TREES_FORMAT
 from kgmill.fusion.halves import Half, extractor_without, sample_of_half
-from kgmill.fusion.ranker import Ranker, fit_ranker
+from kgmill.fusion.ranker import Ranker, RankingExamples, fit_ranker, ranking_examples
 from kgmill.fusion.registry import FUSION
 from kgmill.fusion.settings import FuseSettings
 from kgmill.fusion.trees import HALVES, Trees
@@ -95,16 +98,25 @@ def fuse(folders: Folders, settings: FuseSettings, workers: Workers = LOCAL) -> 
     if labelled := read_labelled_sets(folders, ensemble.vocabulary).get("valid"):
         false = labelled.triples[~labelled.correct & (labelled.triples >= 0).all(axis=1)]
 
-    halves = [Half(extractor_without(half, ensemble, train, valid), sample_of_half(half, valid)) for half in HALVES]
-    ranker, mrr = fit_ranker(ensemble, halves, settings)
-    classifier = fit_classifier(ensemble, halves, [sample_of_half(half, false) for half in HALVES])
-    fusion = Fusion(ensemble, ranker, classifier, mrr)
+    ranking, classing = zip(*workers.map(partial(_examples, ensemble, train, valid, false), HALVES), strict=True)
+    ranker, mrr = fit_ranker(ensemble, ranking, ensemble.known(np.concatenate([train, valid])), settings)
+    fusion = Fusion(ensemble, ranker, fit_classifier(ensemble, classing), mrr)
     fusion.save(folders.fusion)
     if mrr:
         say("Validation MRR: " + ", ".join(f"{name} {figure:.3f}" for name, figure in mrr.items()))
     for note in fusion.notes:
         say(note)
     return fusion
+
+
+def _examples(
+    ensemble: Ensemble, train: Triples, valid: Triples, false: Triples, number: int
+) -> tuple[RankingExamples, ClassingExamples]:
+    """Describe one half of the validation triples. Each is a shard, so only one half's graph is in memory at a time."""
+    hidden, false = (sample_of_half(number, own, ensemble.vocabulary.n_entities) for own in (valid, false))
+    half = Half(extractor_without(number, ensemble, train, valid), hidden)
+    ranking = ranking_examples(ensemble, half, ensemble.context.settings(FuseSettings))
+    return ranking, classing_examples(half, false, ensemble.known(np.concatenate([train, valid])))
 
 
 def carry_fusion(trained: Path, ensemble: Ensemble) -> None:

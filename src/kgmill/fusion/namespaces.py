@@ -38,7 +38,7 @@ class NamespaceCounts:
             for direction in view.directions
         ]
         starts, answers = view.graph.answer_matrix(view.relation).nonzero()
-        self._uses = count_matrix(namespaces[starts], answers, (len(self._sizes), len(namespaces)))
+        self._uses = count_matrix(namespaces[starts], answers, (len(self._sizes), len(namespaces))).tocsc()
         self._all_uses, self._n_triples = self._uses.sum(axis=1), max(1, len(starts))
 
     def lifts(self, pairs: Pairs, is_known: Mask) -> Columns:

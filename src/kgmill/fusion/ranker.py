@@ -11,12 +11,13 @@ from kgmill.fusion.blend import NO_BLENDS, Blend, Shortlist, reordered
 from kgmill.fusion.ensemble import Ensemble
 from kgmill.fusion.extractor import FeatureExtractor
 from kgmill.fusion.features import FeatureMatrix
-from kgmill.fusion.halves import Half, known_to_either
+from kgmill.fusion.halves import Half
 from kgmill.fusion.registry import FUSION
 from kgmill.fusion.settings import FuseSettings
 from kgmill.fusion.trees import ALL, Examples, Trees, fused_logits
 from kgmill.fusion.views import RelationView
 from kgmill.graph.adjacency import Floats, Ints, Mask, positions_within, query_keys, to_triples, triple_hashes
+from kgmill.graph.budgets import fewer_for_entities
 from kgmill.graph.queries import KnownAnswers, Queries, both_ways, spans, starts_run
 from kgmill.graph.vocabulary import Triples
 from kgmill.models.evaluation import Ranks, rank
@@ -132,23 +133,34 @@ class Ranker:
         return {**ranks, FUSION: ranks[self.used]}
 
 
-def fit_ranker(ensemble: Ensemble, halves: Sequence[Half], settings: FuseSettings) -> tuple[Ranker, dict[str, float]]:
-    """Return the ranker, and the MRR of the fusion and of each member on validation triples that they never saw."""
-    ranker = Ranker(settings, trees=None)
-    examples, compared = zip(*(_examples(ranker, ensemble, half) for half in halves), strict=True)
-    ranker = replace(ranker, trees=Trees.fit(examples))
+class RankingExamples(NamedTuple):
+    """What one half of the validation triples gives the ranker."""
 
-    answers = [ranker.score(ensemble, found, number) for number, found in enumerate(compared)]
+    hidden: Triples
+    learnt: Examples
+    compared: Triples
+    """The first of the hidden triples, on which the members are compared."""
+    answers: FeatureMatrix
+    """All the answers to the queries of those."""
+
+
+def fit_ranker(
+    ensemble: Ensemble, halves: Sequence[RankingExamples], known: KnownAnswers, settings: FuseSettings
+) -> tuple[Ranker, dict[str, float]]:
+    """Return the ranker, and the MRR of the fusion and of each member on validation triples that they never saw.
+
+    `known` holds the training and validation triples.
+    """
+    ranker = Ranker(settings, Trees.fit([half.learnt for half in halves]))
+    answers = [ranker.score(ensemble, half.answers, number) for number, half in enumerate(halves)]
     shortlists = [_shortlist(ranker, ensemble, half, scored) for half, scored in zip(halves, answers, strict=True)]
     ranker = replace(ranker, blends=Blend.cross_fit(shortlists))
 
     # A reranker that adds nothing to the trees is not worth the time that comparing it would take.
     rerankers = weighted(ensemble, ranker.blends) if ranker.trees else ensemble.rerankers
     answers = [ranker.rerank(ensemble, scored, rerankers) for scored in answers]
-    filters = [known_to_either(ensemble, halves)]
     ranks = [
-        ranker.ranks(ensemble, answers[number], half.hidden[:TRIPLES_COMPARED], filters, number)
-        for number, half in enumerate(halves)
+        ranker.ranks(ensemble, answers[number], half.compared, [known], number) for number, half in enumerate(halves)
     ]
     members = [name for name in ranks[0] if name != FUSION]
     contenders = [FUSION, *members] if ranker.trees else members
@@ -163,7 +175,7 @@ def weighted(ensemble: Ensemble, blends: Sequence[Blend]) -> list[str]:
     return [name for name in ensemble.rerankers if any(name in blend.weights for blend in blends)]
 
 
-def _shortlist(ranker: Ranker, ensemble: Ensemble, half: Half, answers: ScoredRows) -> Shortlist:
+def _shortlist(ranker: Ranker, ensemble: Ensemble, half: RankingExamples, answers: ScoredRows) -> Shortlist:
     """Return the shortlists of a few of a half's queries, with every reranker's log-odds."""
     n_entities, n_relations = ensemble.vocabulary.sizes
     count = int(np.clip(len(half.hidden) // TRIPLES_PER_RERANKED, *TRIPLES_RERANKED))
@@ -174,15 +186,16 @@ def _shortlist(ranker: Ranker, ensemble: Ensemble, half: Half, answers: ScoredRo
     return Shortlist(answers.logits[chosen], ensemble.rerank(ensemble.rerankers, rows), is_right)
 
 
-def _examples(ranker: Ranker, ensemble: Ensemble, half: Half) -> tuple[Examples, FeatureMatrix]:
-    """Return what to learn from one half, and all the answers to the queries on which the members are compared."""
+def ranking_examples(ensemble: Ensemble, half: Half, settings: FuseSettings) -> RankingExamples:
+    """Let the members answer the queries of one half."""
     n_entities, n_relations = ensemble.vocabulary.n_entities, ensemble.vocabulary.n_relations
     extractor, hidden = half.extractor, ensemble.known(half.hidden)
     queries = queries_of(half.hidden, n_relations)
-    compared_keys = query_keys(queries_of(half.hidden[:TRIPLES_COMPARED], n_relations), n_entities)
+    compared = half.hidden[: fewer_for_entities(TRIPLES_COMPARED, n_entities)]
+    compared_keys = query_keys(queries_of(compared, n_relations), n_entities)
 
     def work(view: RelationView, own: Ints) -> tuple[FeatureMatrix, FeatureMatrix]:
-        found = ranker.propose(extractor, view, queries[own, 0])
+        found = Ranker(settings, trees=None).propose(extractor, view, queries[own, 0])
         starts, is_right = found.rows[:, 0], hidden.contains(found.rows)
         is_drawn = triple_hashes(to_triples(found.rows, n_relations)) % EASY_MISTAKES_PER_EXAMPLE == 0
         # A query whose right answer was not proposed says nothing of how to order answers.
@@ -193,7 +206,8 @@ def _examples(ranker: Ranker, ensemble: Ensemble, half: Half) -> tuple[Examples,
     learnt = extractor.concatenate(learnt for learnt, _ in parts)
     labels = hidden.contains(learnt.rows)
     weights = np.where(labels | ensemble.favoured(learnt), 1, EASY_MISTAKES_PER_EXAMPLE).astype(np.float32)
-    return Examples(learnt, labels, weights), extractor.concatenate(compared for _, compared in parts)
+    answers = extractor.concatenate(own for _, own in parts)
+    return RankingExamples(half.hidden, Examples(learnt, labels, weights), compared, answers)
 
 
 def queries_of(triples: Triples, n_relations: int) -> Queries:

@@ -42,8 +42,8 @@ class SparseRows(NamedTuple):
     """A sparse matrix of counts for compiled loops: row i owns the entries from `starts[i]` to `starts[i + 1]`."""
 
     starts: Ints
-    columns: Ints
-    counts: Ints
+    columns: NDArray[np.int32]
+    counts: NDArray[np.int32]
 
 
 class Pairs(NamedTuple):

@@ -102,4 +102,5 @@ def count_matrix(rows: Ints, columns: Ints, shape: tuple[int, int]) -> sp.csr_ar
 def to_sparse_rows(matrix: sp.sparray) -> SparseRows:
     """Return a matrix of counts in the form that compiled loops read."""
     matrix = matrix.tocsr()
-    return SparseRows(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), matrix.data.astype(np.int64))
+    columns = matrix.indices.astype(np.int32, copy=False)
+    return SparseRows(matrix.indptr.astype(np.int64), columns, matrix.data.astype(np.int32))

@@ -86,4 +86,7 @@ class KnownAnswers:
     def contains(self, triples: Triples) -> NDArray[np.bool_]:
         """Return whether each triple is known. The relations may be directed."""
         keys = self._first_key(triples) + triples[:, 2]
-        return np.searchsorted(self._keys, keys, "right") > np.searchsorted(self._keys, keys)
+        if not len(self._keys):
+            return np.zeros(len(keys), np.bool_)
+        is_known: NDArray[np.bool_] = self._keys.take(self._keys.searchsorted(keys), mode="clip") == keys
+        return is_known

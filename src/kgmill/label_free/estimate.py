@@ -13,6 +13,7 @@ from kgmill.io.files import write_json
 from kgmill.label_free.settings import LabelFreeSettings
 from kgmill.label_free.shares import Floats, dynamic_threshold, mixture_share
 from kgmill.models.corruption import corrupt
+from kgmill.models.embedding.hyperparameters import fewer_epochs
 from kgmill.models.embedding.settings import EmbedSettings
 from kgmill.models.text.vectors import TextVectors
 
@@ -73,7 +74,7 @@ def estimate(
     if not all(map(len, false)):
         return None
 
-    epochs = int(np.clip(TRIPLES_TRAINED_ON / len(rest), *EPOCHS))
+    epochs = int(np.clip(TRIPLES_TRAINED_ON / len(rest), fewer_epochs(EPOCHS[0], len(rest)), EPOCHS[1]))
     small = EmbedSettings(dimension=DIMENSION, regularisation=REGULARISATION, epochs=epochs, seed=settings.seed)
     model = train_embedding(rest, *vocabulary.sizes, small, text=text)
     held_out = model.score(sample)

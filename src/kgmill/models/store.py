@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from safetensors import SafetensorError
-from safetensors.numpy import load_file, save_file
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
 
 from kgmill.errors import KgmillError
 from kgmill.graph.tables import read_table
@@ -70,10 +70,11 @@ def write_arrays(path: Path, arrays: Arrays) -> None:
         save_file({name: np.asarray(array, order="C") for name, array in arrays.items()}, scratch)
 
 
-def read_arrays(path: Path) -> Arrays:
-    """Return the named arrays of a safetensors file."""
+def read_arrays(path: Path, names: Sequence[str] = ()) -> Arrays:
+    """Return the arrays of a safetensors file that have these names, or else all of them."""
     try:
-        return load_file(path)
+        with safe_open(path, "numpy") as file:
+            return {name: file.get_tensor(name) for name in names or file.keys()}
     except (SafetensorError, FileNotFoundError, TypeError) as error:  # NumPy has no type for some tensors.
         raise KgmillError(f"{path} is missing or damaged: {error}") from None
 

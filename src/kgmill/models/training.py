@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from kgmill.errors import KgmillError
+from kgmill.graph.budgets import fewer_for_entities
 from kgmill.graph.queries import sample
 from kgmill.graph.vocabulary import Triples
 from kgmill.models.evaluation import evaluate
@@ -114,7 +115,7 @@ def validation_mrr(
     """Return a function that measures the MRR of `scorer()` on at most `most` validation triples, if there are any."""
     if valid is None or not len(valid):
         return None
-    chosen = sample(valid, most)
+    chosen = sample(valid, fewer_for_entities(most, int(train[:, ::2].max(initial=0))))
     # Only these training triples can answer the sample's queries, so the filter needs no others.
     nearby = train[np.isin(train[:, 0], chosen[:, 0]) | np.isin(train[:, 2], chosen[:, 2])]
     return lambda: evaluate(scorer(), chosen, nearby, valid)["mrr"]

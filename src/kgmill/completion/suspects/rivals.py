@@ -93,7 +93,10 @@ def _second_value_rates(rows: Ints, others: Ints, exclusiveness: Floats, words: 
     rates = np.maximum(usual, (seconds + PRIOR_CASES * usual) / (uses[answers] - 1 + PRIOR_CASES))
 
     shape, shares = (rows[:, 1].max() + 1, words.shape[0]), (exclusiveness >= EXCLUSIVE) / (others + 1)
-    cases, seconds = (sp.csr_array((own, rows.T[1::-1]), shape) @ words for own in (shares, shares * has_second))
+    # SciPy may look for a cell along a whole column, and a word's column is short.
+    cases, seconds = (
+        (sp.csr_array((own, rows.T[1::-1]), shape) @ words).tocsc() for own in (shares, shares * has_second)
+    )
     asked = np.flatnonzero(has_second & (exclusiveness >= EXCLUSIVE))
     which, word = words[rows[asked, 0]].nonzero()
     if len(word):

@@ -8,16 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kgmill.completion.suspects import read_out_of_fold
+from kgmill.completion.suspects import EXAMPLES_FITTED, read_out_of_fold
 from kgmill.fusion.ensemble import Ensemble
 from kgmill.fusion.features import FeatureMatrix
 from kgmill.fusion.self_links import is_stray
 from kgmill.fusion.trees import HALVES, Examples, Trees, half_of
-from kgmill.graph.adjacency import Floats, Mask, to_triples, triple_hashes
+from kgmill.graph.adjacency import Floats, Ints, Mask, to_triples, triple_hashes
 from kgmill.graph.vocabulary import Triples
 from kgmill.runtime.progress import say
 
-EXAMPLES_FITTED = 300_000
 ROUNDS = 100
 NEUTRAL_SCORE, LEAST_ODDS = 0.1, 0.03
 """Without trees, a triple's odds are its heuristic score over the neutral score, plus the least odds."""
@@ -55,11 +54,9 @@ class Surprises(NamedTuple):
 
 def measure_surprise(ensemble: Ensemble, discovery: Path) -> Surprises:
     """Score each triple with trees that never saw it, and that learnt to tell the graph's triples from corruptions."""
-    found, in_graph = read_out_of_fold(discovery, ensemble.features)
+    trees = _fit(ensemble, discovery)
+    found, _ = read_out_of_fold(discovery, ensemble.features, lambda _rows, in_graph: in_graph)
     triples = to_triples(found.rows, ensemble.vocabulary.n_relations)
-    trees = _fit(found, triples, in_graph)
-
-    found, triples = found.take(in_graph), triples[in_graph]
     if trees:
         logits = trees.logits_on_all_cores(found, half_of(triples))
     else:
@@ -70,8 +67,15 @@ def measure_surprise(ensemble: Ensemble, discovery: Path) -> Surprises:
     return Surprises(triples, found, log_odds.astype(np.float32), trees is not None)
 
 
-def _fit(found: FeatureMatrix, triples: Triples, in_graph: Mask) -> Trees | None:
-    is_fitted = np.zeros(len(triples), np.bool_)
-    is_fitted[np.argsort(triple_hashes(triples), kind="stable")[:EXAMPLES_FITTED]] = True
-    examples, halves = Examples(found, in_graph, np.ones(len(found), np.float32)), half_of(triples)
-    return Trees.fit([examples.take(is_fitted & (halves == half)) for half in HALVES], monotone=True, rounds=ROUNDS)
+def _fit(ensemble: Ensemble, discovery: Path) -> Trees | None:
+    n_relations = ensemble.vocabulary.n_relations
+
+    def is_fitted(rows: Ints, _in_graph: Mask) -> Mask:
+        chosen = np.zeros(len(rows), np.bool_)
+        chosen[np.argsort(triple_hashes(to_triples(rows, n_relations)), kind="stable")[:EXAMPLES_FITTED]] = True
+        return chosen
+
+    found, in_graph = read_out_of_fold(discovery, ensemble.features, is_fitted)
+    examples = Examples(found, in_graph, np.ones(len(found), np.float32))
+    halves = half_of(to_triples(found.rows, n_relations))
+    return Trees.fit([examples.take(halves == half) for half in HALVES], monotone=True, rounds=ROUNDS)

@@ -9,7 +9,6 @@ import numpy as np
 from kgmill.fusion.features import FeatureMatrix
 from kgmill.fusion.member import Columns, Context, Feature, Proposal, Request
 from kgmill.fusion.members.stored import StoredMember
-from kgmill.fusion.members.text import load_text_vectors
 from kgmill.fusion.settings import FuseSettings
 from kgmill.fusion.views import RelationView, VisibleGraph
 from kgmill.graph.adjacency import Floats, Mask, Pairs
@@ -44,14 +43,14 @@ class EmbeddingMember(StoredMember):
         self._sizes = context.vocabulary.n_entities, context.vocabulary.n_relations
         self._fold_settings = self._cheap_settings(context.settings(EmbedSettings))
         # Only the folds train, and they run only before the members are saved.
-        self._text = None if context.saved else load_text_vectors(context)
+        self._text = None if context.saved else context.text_vectors
 
     @classmethod
     def is_enabled(cls, context: Context) -> bool:
         return context.settings(FuseSettings).embedding
 
     def fingerprint(self) -> str:
-        text = hashlib.sha256(self._text.vectors.tobytes() if self._text else b"").hexdigest()
+        text = hashlib.sha256(self._text.vectors.data if self._text else b"").hexdigest()
         return super().fingerprint() + self._fold_settings.model_dump_json() + text
 
     def refit(self, triples: Triples) -> Self | None:

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 import scipy.sparse as sp
 
-from kgmill.graph.adjacency import Floats, Ints, SparseRows
+from kgmill.graph.adjacency import Floats, Ints, Mask, SparseRows
 from kgmill.graph.indexed import count_matrix, to_sparse_rows
 from kgmill.graph.vocabulary import Vocabulary
 from kgmill.models.rules.walks import compiled
@@ -42,12 +42,9 @@ class NameIndex:
         numbers: dict[str, int] = {}
 
         def numbered(texts: Sequence[Words]) -> Ints:
-            pairs = [
-                (entity, numbers.setdefault(word, len(numbers)))
-                for entity, text in enumerate(texts)
-                for word in as_words(text)
-            ]
-            return np.array(pairs, np.int64).reshape(-1, 2)
+            words = list(map(as_words, texts))
+            columns = np.fromiter((numbers.setdefault(word, len(numbers)) for own in words for word in own), np.int64)
+            return np.column_stack([np.repeat(np.arange(len(words)), list(map(len, words))), columns])
 
         tokens = entity_tokens(text_labels(vocabulary.entities), vocabulary.entities["description"].to_pylist())
         in_names = numbered(tokens[0])
@@ -81,6 +78,12 @@ class NameIndex:
         """Return the summed weight of each entity's name."""
         weights: Floats = self.names @ self.weights
         return weights
+
+    @cached_property
+    def is_in_name(self) -> Mask:
+        """Return, for each entry of `named`, whether the column's name stands whole in the row's name alone."""
+        readers, owners = (each.astype(np.int64) for each in self.named.nonzero())
+        return self.covered(owners, self.name_rows, readers) > WHOLE
 
     @cached_property
     def name_rows(self) -> SparseRows:

@@ -14,11 +14,12 @@ from numpy.typing import ArrayLike
 
 from kgmill.fusion.features import FeatureMatrix
 from kgmill.fusion.member import Columns, Context, Feature, Member, Proposal, Request
-from kgmill.fusion.members.name_index import WHOLE, NameIndex
+from kgmill.fusion.members.name_index import NameIndex
 from kgmill.fusion.settings import FuseSettings
 from kgmill.fusion.views import RelationView
-from kgmill.graph.adjacency import Floats, Ints, Mask, Pairs, SparseRows, positions_within
+from kgmill.graph.adjacency import Floats, Ints, Mask, Pairs, SparseRows, offsets, positions_within
 from kgmill.graph.indexed import count_matrix, to_sparse_rows
+from kgmill.graph.queries import spans
 from kgmill.models.rules.mining import PRIOR_MISSES
 
 ENDS = ("answer", "start")
@@ -33,17 +34,26 @@ MOSTLY = 0.5
 """Further words are weighed only where more than this share of one name stands in the other."""
 
 
+class Named(NamedTuple):
+    """Each entity that the texts of some readers name, as it looks under one directed relation."""
+
+    rows: Ints
+    """The reader's position among the readers."""
+    owners: Ints
+    kinds: Ints
+    is_answer: Mask
+    is_longest_in_name: Mask
+
+
 class Mentions(NamedTuple):
     """What the texts of one directed relation's starts say of its answers."""
 
-    confidence: sp.csr_array
-    """Shape (n_entities, n_entities): for each start and named entity, how often such a mention is an answer."""
+    confidence: Floats
+    """By kind of mention, how often it is an answer."""
     context: SparseRows
     """By start, how many of its answers' names have each word. A word of its own text counts as two.
 
     A start with no answer has no row, since it would only repeat its text."""
-    rivals: Floats
-    """By start, the summed confidence of its mentions."""
     word_hits: Floats
     word_uses: Floats
     """By word, how often a start had it beside the longest name within its own, and how often that was an answer."""
@@ -69,7 +79,7 @@ class NamesMember(Member):
         self._index.save(folder)
 
     def propose(self, view: RelationView, request: Request) -> Proposal:
-        named = view.cached(self._both_ways)[0].confidence[request.starts].tocoo()
+        named = self._confidences(view, 0, request.starts).tocoo()
         order = np.lexsort((-named.data, named.row))
         rows, answers = named.row[order], named.col[order]
         kept = (named.data[order] >= LEAST_PROPOSED) & (positions_within(rows) < request.wanted[rows])
@@ -79,8 +89,13 @@ class NamesMember(Member):
         index, both_ways = self._index, view.cached(self._both_ways)
         is_known = view.graph.contains(pairs.starts, view.relation, pairs.answers)
         columns: dict[str, ArrayLike] = {}
-        sides = zip(ENDS, both_ways, view.counts, (pairs, pairs[::-1]), strict=True)
-        for end, mentions, counts, (readers, owners) in sides:
+        for side, (readers, owners) in enumerate((pairs, pairs[::-1])):
+            end, mentions, counts = ENDS[side], both_ways[side], view.counts[side]
+            distinct, which = np.unique(readers, return_inverse=True)
+            confidences = self._confidences(view, side, distinct)
+            own = confidences[which, owners]
+            if not side:
+                columns["other_names_confidence"] = (confidences.sum(axis=1)[which] - own).clip(min=0)
             in_text = index.covered(owners, index.text_rows, readers)
             in_context = index.covered(owners, mentions.context, readers, is_known.astype(np.int64))
             in_name = index.covered(owners, index.name_rows, readers)
@@ -91,11 +106,10 @@ class NamesMember(Member):
                 f"{end}_name_in_name": in_name,
                 f"{end}_name_in_text": in_text,
                 f"{end}_name_in_context": np.where(counts[readers] > 0, in_context, in_text),
-                f"{end}_name_confidence": mentions.confidence[readers, owners],
+                f"{end}_name_confidence": own,
                 f"{end}_name_worst_word": worst_word,
             }
-        others = both_ways[0].rivals[pairs.starts] - np.asarray(columns["answer_name_confidence"])
-        return {**columns, "other_names_confidence": others.clip(min=0)}
+        return columns
 
     def heuristic_score(self, found: FeatureMatrix) -> Floats:
         scores: Floats = found["answer_name_confidence"] * found["start_expected_missing"].clip(max=1)
@@ -104,31 +118,41 @@ class NamesMember(Member):
     def _both_ways(self, view: RelationView) -> list[Mentions]:
         return list(map(partial(self._mentions, view), (0, 1)))
 
+    def _named(self, view: RelationView, side: int, readers: Ints) -> Named:
+        """Sort the mentions in some distinct readers' texts into kinds."""
+        index, bounds = self._index, self._index.named.indptr
+        rows, entries = spans(bounds[readers], bounds[readers + 1] - bounds[readers])
+        owners, in_name = index.named.indices[entries].astype(np.int64), index.is_in_name[entries]
+        uses = view.counts[1 - side][owners]
+        is_answer = (uses > 0) & (view.counts[side][readers] > 0)[rows]
+        is_answer[is_answer] = view.graph.contains(readers[rows[is_answer]], view.directions[side], owners[is_answer])
+        # With an entity's own triple left out, a kind's count is true of the triples that the graph lacks.
+        is_usual = uses > is_answer
+        is_longest = _is_greatest(2 * rows + in_name, index.name_weights[owners], is_usual | in_name)
+        return Named(rows, owners, 4 * is_usual + 2 * in_name + is_longest, is_answer, in_name & is_longest)
+
+    def _confidences(self, view: RelationView, side: int, readers: Ints) -> sp.csr_array:
+        """Return how often each mention's kind is an answer, shape (len(readers), n_entities)."""
+        named, by_kind = self._named(view, side, readers), view.cached(self._both_ways)[side].confidence
+        shape = len(readers), view.graph.n_entities
+        return sp.csr_array((by_kind[named.kinds], named.owners, offsets(named.rows, len(readers))), shape)
+
     def _mentions(self, view: RelationView, side: int) -> Mentions:
         """Count how often each kind of mention is an answer, among the starts that have some answer."""
         index, graph, relation = self._index, view.graph, view.directions[side]
-        answers = graph.answer_matrix(relation)
-        readers, owners = (each.astype(np.int64) for each in index.named.nonzero())
-        # With an entity's own triple left out, a kind's count is true of the triples that the graph lacks.
-        is_answer = graph.contains(readers, relation, owners)
-        is_usual = view.counts[1 - side][owners] > is_answer
-        in_name = index.covered(owners, index.name_rows, readers) > WHOLE
-        is_longest = _is_greatest(2 * readers + in_name, index.name_weights[owners], is_usual | in_name)
-        kinds = 4 * is_usual + 2 * in_name + is_longest
-        is_counted = view.counts[side][readers] > 0
-        hits, uses = (np.bincount(kinds, counted, N_KINDS) for counted in (is_answer, is_counted))
-        confidence = (hits / (uses + PRIOR_MISSES)).astype(np.float32)[kinds]
-        by_pair = sp.csr_array((confidence, (readers, owners)), answers.shape)
+        answers, starts = graph.answer_matrix(relation), np.sort(graph.starts[relation])
+        named = self._named(view, side, starts)
+        hits, uses = (np.bincount(named.kinds, counted, N_KINDS) for counted in (named.is_answer, None))
+        confidence = (hits / (uses + PRIOR_MISSES)).astype(np.float32)
 
-        tried = is_counted & in_name & is_longest
-        readers, owners = readers[tried], owners[tried]
+        tried = named.is_longest_in_name
+        readers, owners = starts[named.rows[tried]], named.owners[tried]
         is_above = answers[readers].multiply(answers.T.tocsr()[owners]).sum(axis=1) > 0
         further = self._further_words(readers, owners)
-        starts = graph.starts[relation]
         context = answers @ index.names + 2 * count_matrix(starts, starts, answers.shape) @ index.texts
         context.sort_indices()
-        word_hits = (is_answer[tried] | is_above).astype(np.float32) @ further
-        return Mentions(by_pair, to_sparse_rows(context), by_pair.sum(axis=1), word_hits, further.sum(axis=0))
+        word_hits = (named.is_answer[tried] | is_above).astype(np.float32) @ further
+        return Mentions(confidence, to_sparse_rows(context), word_hits, further.sum(axis=0))
 
     def _further_words(self, readers: Ints, owners: Ints) -> sp.csr_array:
         """Return the words of each reader's name that the owner's lacks, shape (n, n_words)."""

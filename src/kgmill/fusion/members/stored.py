@@ -14,7 +14,7 @@ class StoredMember(Member):
     stage: ClassVar[str]
 
     def __init__(self, context: Context) -> None:
-        self._folder, self._workers = context.folders.models / self.stage, context.workers
+        self._folder, self._workers = (context.folders.models / self.stage).absolute(), context.workers
         self._model: Scorer | None = None
         context.check_ids(self._folder)
 

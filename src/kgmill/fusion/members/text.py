@@ -15,7 +15,6 @@ from kgmill.fusion.views import RelationView
 from kgmill.graph.adjacency import Floats, Pairs, SparseRows
 from kgmill.graph.indexed import ExtraEdges, to_sparse_rows
 from kgmill.models.rules.text_edges import find_text_edges, load_text_edges, save_text_edges
-from kgmill.models.text.vectors import TextVectors
 
 TEXT_KINDS = ("text_rule", "start_word", "answer_word")
 
@@ -31,7 +30,7 @@ class TextMember(Member):
     entity_vectors: Floats
 
     def __init__(self, context: Context) -> None:
-        self.entity_vectors = load_text_vectors(context).vectors
+        self.entity_vectors = context.text_vectors.vectors
         self.extra_edges = load_text_edges(context.saved) if context.saved else find_text_edges(context.vocabulary)
 
     @classmethod
@@ -42,7 +41,7 @@ class TextMember(Member):
         save_text_edges(folder, self.extra_edges)
 
     def fingerprint(self) -> str:
-        return super().fingerprint() + hashlib.sha256(self.entity_vectors.tobytes()).hexdigest()
+        return super().fingerprint() + hashlib.sha256(self.entity_vectors.data).hexdigest()
 
     def describe(self, view: RelationView, pairs: Pairs) -> Columns:
         vectors = self.entity_vectors
@@ -69,13 +68,6 @@ class TextMember(Member):
 
     def favours(self, found: FeatureMatrix) -> None:
         """Add nothing, for the same reason."""
-
-
-def load_text_vectors(context: Context) -> TextVectors:
-    """Return the `encode` stage's vectors. Their width is 0 if there is no text."""
-    folder = context.folders.models / "encode"
-    context.check_ids(folder)
-    return TextVectors.load(folder)
 
 
 def _peers(view: RelationView) -> list[SparseRows]:

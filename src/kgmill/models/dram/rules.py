@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from scipy.sparse import csc_array
 
+from kgmill.graph.budgets import MANY_TRIPLES
 from kgmill.graph.indexed import IndexedGraph
 from kgmill.graph.queries import inverse
 from kgmill.graph.vocabulary import Vocabulary
@@ -19,6 +20,7 @@ from kgmill.models.dram.settings import MOST_ATOMS
 from kgmill.models.rules.counting import RuleCounter
 from kgmill.models.rules.wording import rule_text
 from kgmill.runtime.progress import track
+from kgmill.runtime.threads import on_all_cores
 
 Body = tuple[int, ...]
 """The directed relations of a path from X to Y."""
@@ -26,8 +28,10 @@ BEAM = 12
 """How many of a chain's heaviest paths are kept at each step."""
 BODIES_TRIED_PER_RULE = 5
 """A body with no support is passed over, so up to this many are counted for each rule that is wanted."""
-EDGES_PER_RULE = 20_000_000
+EDGES_PER_RULE, EDGES_IN_A_LARGE_GRAPH = 20_000_000, 1_000_000
 """Counting a rule stops after about this many edges, and its support is scaled up from the X seen so far."""
+EDGES_PER_START = 50
+"""It also stops after one X for every so many of those edges."""
 
 SCHEMA = pa.schema(
     [
@@ -47,12 +51,13 @@ SCHEMA = pa.schema(
 def rules_table(model: Dram, vocabulary: Vocabulary, per_relation: int) -> pa.Table:
     """Return each relation's heaviest rules that have any support, heaviest first."""
     ids, n_relations = vocabulary.relations["id"].to_pylist(), model.n_relations
-    counter = RuleCounter(IndexedGraph(model.graph.triples(), *vocabulary.sizes), MOST_ATOMS)
-    overlaps = _overlaps(model.graph)
+    graph, overlaps = IndexedGraph(model.graph.triples(), *vocabulary.sizes), _overlaps(model.graph)
+    budget = EDGES_PER_RULE if len(graph.triples) <= MANY_TRIPLES else EDGES_IN_A_LARGE_GRAPH
 
     def supported_rules(head: int) -> Iterator[dict[str, Any]]:
+        counter = RuleCounter(graph, MOST_ATOMS)
         for body, weight in _heaviest(_weigh_bodies(model, head, overlaps), BODIES_TRIED_PER_RULE * per_relation):
-            counts = counter.count(head, body, EDGES_PER_RULE)
+            counts = counter.count(head, body, budget, most_starts=budget // EDGES_PER_START)
             if counts.support:
                 yield {
                     "rule": rule_text(head, body, vocabulary.relation_names),
@@ -66,9 +71,8 @@ def rules_table(model: Dram, vocabulary: Vocabulary, per_relation: int) -> pa.Ta
                     "exact": counts.starts_tried == counts.starts,
                 }
 
-    rules: list[dict[str, Any]] = []
-    for head in track(range(n_relations), "dram, relations whose rules are counted"):
-        rules += islice(supported_rules(head), per_relation)
+    by_head = on_all_cores(lambda head: list(islice(supported_rules(head), per_relation)), range(n_relations))
+    rules = [rule for own in track(by_head, "dram, relations whose rules are counted", n_relations) for rule in own]
     return pa.Table.from_pylist(rules, SCHEMA)
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kgmill.graph.budgets import fewer_for_triples
 from kgmill.graph.vocabulary import Triples
 from kgmill.models.embedding.interactions import INTERACTIONS
 from kgmill.models.embedding.settings import EmbedSettings
@@ -27,6 +28,7 @@ N3_WEIGHTS = (0.005, 0.05)
 FULL_TEXT_DEGREE = 8
 """Above this mean degree the text counts for less, since a dense graph says more about an entity than its text."""
 LEARNING_RATE = 0.1
+"""A large graph gets fewer than the fewest EPOCHS, and a rate that is higher by as much."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,11 @@ class Hyperparameters:
     seed: int
 
 
+def fewer_epochs(count: int, n_triples: int) -> int:
+    """Return a number of epochs as a large graph can afford it, which is never less than two."""
+    return max(2, fewer_for_triples(count, n_triples))
+
+
 def choose_hyperparameters(settings: EmbedSettings, train: Triples, validated: bool = False) -> Hyperparameters:
     """Return the settings with each null filled in. `validated` says whether validation can stop training early."""
     interaction = INTERACTIONS[settings.model.lower()]
@@ -51,7 +58,10 @@ def choose_hyperparameters(settings: EmbedSettings, train: Triples, validated: b
     degree = 2 * len(train) / float(entities)
     dimension, negatives = next(defaults for most, *defaults in DEFAULTS_BY_SIZE if entities <= most)
     epochs = np.clip(degree / 2, *np.divide(TRIPLES_TRAINED_ON, len(train)))
-    epochs = np.clip(epochs, *EPOCHS) * (EARLY_STOPPING_ALLOWANCE if validated else 1)
+    fewest = fewer_epochs(EPOCHS[0], len(train))
+    epochs = np.clip(epochs, fewest, EPOCHS[1])
+    learning_rate = round(LEARNING_RATE * max(1.0, EPOCHS[0] / float(epochs)), 3)
+    epochs *= fewer_epochs(EARLY_STOPPING_ALLOWANCE, len(train)) if validated else 1
     batch_size = np.clip(2 ** round(math.log2(entities / 4 + 1)), *BATCH_SIZES)
     regularisation = interaction.regularisation * float(np.clip(N3_TIMES_DEGREE / degree, *N3_WEIGHTS))
     return Hyperparameters(
@@ -60,7 +70,7 @@ def choose_hyperparameters(settings: EmbedSettings, train: Triples, validated: b
         epochs=settings.epochs or int(epochs),
         batch_size=settings.batch_size or int(batch_size),
         negatives=settings.negatives or negatives,
-        learning_rate=settings.learning_rate or LEARNING_RATE,
+        learning_rate=settings.learning_rate or learning_rate,
         regularisation=round(regularisation, 4) if settings.regularisation is None else settings.regularisation,
         text_weight=round(min(1.0, FULL_TEXT_DEGREE / degree), 3),
         seed=settings.seed,

@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 
 from kgmill.errors import KgmillError
+from kgmill.graph.budgets import MANY_ENTITIES
 from kgmill.graph.queries import Integers, KnownAnswers, spans, starts_run
 from kgmill.graph.vocabulary import Triples
 from kgmill.models.embedding.hyperparameters import Hyperparameters, choose_hyperparameters
@@ -35,6 +36,8 @@ FEWEST_ROUNDS = 5
 VALIDATION_TRIPLES = 2000
 SAMPLING_POWER = 0.75
 """An entity's chance to be sampled follows its frequency to this power, as in word2vec."""
+COLUMNS_PER_SHAPE = 32
+"""torch compiles a bfloat16 product for each new shape. So a large graph's softmax has a multiple of so many."""
 EPSILON = 1e-12
 ENTITIES_AT_ONCE = 2**16
 TEXT_PENALTY = 0.3
@@ -152,6 +155,10 @@ class Trainer:
         drawn = np.searchsorted(self.cumulative, draws * self.cumulative[-1])
         entities = np.sort(np.concatenate([own, drawn]))
         columns: Integers = entities[np.diff(entities, prepend=-1) > 0]
+        if len(self.seen) > MANY_ENTITIES:
+            is_spare = np.ones(len(columns), np.bool_)
+            is_spare[columns.searchsorted(own)] = False
+            return np.delete(columns, rng.permutation(np.flatnonzero(is_spare))[: len(columns) % COLUMNS_PER_SHAPE])
         return columns
 
     def _step(

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
+from kgmill.graph.budgets import fewer_for_entities
 from kgmill.graph.queries import Integers, KnownAnswers, Queries, as_triples, both_ways, sample, spans
 from kgmill.graph.tables import PARTS, read_table
 from kgmill.graph.vocabulary import Triples, Vocabulary
@@ -94,7 +95,7 @@ def build_negatives(graph: Path, split: Path, embedding_folder: Path, out: Path,
 
 
 def _most_positives(settings: NegativesSettings, n_entities: int) -> int:
-    return settings.positives or int(np.clip(SCORES_IN_ALL / n_entities, *POSITIVES))
+    return settings.positives or fewer_for_entities(int(np.clip(SCORES_IN_ALL / n_entities, *POSITIVES)), n_entities)
 
 
 def draw_examples(positives: Triples, known: KnownAnswers, embedding: Scorer, settings: NegativesSettings) -> Examples:

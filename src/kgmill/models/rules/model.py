@@ -1,5 +1,6 @@
 """The rules of one graph. A relation's rules are mined when they are first asked for."""
 
+from collections import deque
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -22,6 +23,8 @@ class RuleModel:
         self._seed_rules = seed_rules
         self._bodies: dict[int, Ints] = {}
         self._path_rules: dict[int, PathRules] = {}
+        self._idle_memory: deque[walks.Memory] = deque()
+        """On a large graph, clearing new working memory would cost more than using it."""
 
     def rules(self, relation: int) -> RuleSet:
         """Return the rules that predict a directed relation. Those with a constant are large, and are not kept."""
@@ -39,10 +42,14 @@ class RuleModel:
         out_starts, answers, best_rule = np.empty((3, most), np.int64)
         signals = np.empty((most, len(walks.SIGNALS)), np.float32)
         out = Votes(Pairs(out_starts, answers), signals, best_rule)
-        memory = walks.allocate_memory(self.graph.n_nodes)
+        try:
+            memory = self._idle_memory.pop()
+        except IndexError:
+            memory = walks.allocate_memory(self.graph.n_nodes)
         size = walks.apply_rules(
             self.graph.adjacency, memory, self.atoms.index, rules, starts, given, wanted, prior, out
         )
+        self._idle_memory.append(memory)
         return Votes(Pairs(out_starts[:size], answers[:size]), signals[:size], best_rule[:size])
 
     def _bodies_for(self, relation: int) -> Ints:

@@ -4,11 +4,15 @@ from functools import cache, partial
 
 import numpy as np
 
+from kgmill.graph.budgets import MANY_TRIPLES
 from kgmill.graph.indexed import IndexedGraph
 from kgmill.graph.sentences import Edge, Sentences
 from kgmill.models.rules.counting import RuleCounter
 from kgmill.models.rules.model import RuleModel
 from kgmill.models.rules.walks import RuleSet
+
+STARTS_IN_A_LARGE_GRAPH = 20_000
+"""There, a path rule's record is counted from a random sample of so many starts."""
 
 
 class Reason(str):
@@ -59,9 +63,11 @@ class Reasons:
 
 
 def _path_record(graph: IndexedGraph, head: int, body: tuple[int, ...]) -> str:
-    """Say how often a path rule is right. It is counted as it is applied, and the words own up to any hub."""
-    counts = RuleCounter(graph).count(head, body, hubs=False)
-    caveat = ", not counting paths through hubs" if counts.hubs_skipped else ""
+    """Say how often a path rule is right. It is counted as it is applied, and the words own up to any gap."""
+    most_starts = STARTS_IN_A_LARGE_GRAPH if len(graph.triples) > MANY_TRIPLES else None
+    counts = RuleCounter(graph).count(head, body, hubs=False, most_starts=most_starts)
+    caveat = " in a sample" if counts.starts_tried < counts.starts else ""
+    caveat += ", not counting paths through hubs" if counts.hubs_skipped else ""
     return f"right {counts.support:,} times of {counts.predictions:,}{caveat}"
 
 

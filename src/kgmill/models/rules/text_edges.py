@@ -1,6 +1,8 @@
 """Entities' text as extra edges, so that rules can use it as they use the graph. Words and types become nodes."""
 
+from array import array
 from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +10,7 @@ import pyarrow as pa
 
 from kgmill.graph.indexed import ExtraEdges
 from kgmill.graph.tables import TRIPLE, read_table
-from kgmill.graph.vocabulary import Vocabulary
+from kgmill.graph.vocabulary import Triples, Vocabulary
 from kgmill.io.files import write_parquet
 from kgmill.models.text.words import Words, as_words, entity_tokens, length_in_words
 
@@ -37,11 +39,11 @@ def find_text_edges(vocabulary: Vocabulary) -> ExtraEdges:
     shared = sorted(term for term, count in uses.items() if 1 < count < vocabulary.n_entities)
     nodes = {term: node for node, term in enumerate(shared, vocabulary.n_entities)}
 
-    edges = _mentions(*tokens)
+    parts = [_edges(MENTIONS, _mentions(*tokens))]
     for kind, terms_by_entity in ((NAME_WORD, names), (DESCRIPTION_WORD, descriptions), (TYPE, types)):
-        for entity, terms in enumerate(terms_by_entity):
-            edges.update((entity, kind, nodes[term]) for term in terms if term in nodes)
-    ordered = np.array(sorted(edges), dtype=np.int64).reshape(-1, 3)
+        parts.append(_edges(kind, ({nodes[term] for term in terms if term in nodes} for terms in terms_by_entity)))
+    edges = np.concatenate(parts)
+    ordered = edges[np.argsort(edges[:, 0], kind="stable")]
     ordered[:, 1] += vocabulary.n_relations
     return ExtraEdges(ordered, shared, TEMPLATES)
 
@@ -59,20 +61,29 @@ def load_text_edges(folder: Path) -> ExtraEdges:
     return ExtraEdges(edges, read_table(folder / TERMS_FILE)["term"].to_pylist(), TEMPLATES)
 
 
-def _mentions(names: list[Words], descriptions: list[Words]) -> set[tuple[int, int, int]]:
-    """Return an edge to each entity whose whole name stands in another's name or description."""
+def _edges(kind: int, targets_by_entity: Iterable[set[int]]) -> Triples:
+    """Return the edges of one kind, sorted."""
+    counts, targets = array("q"), array("q")
+    for own in targets_by_entity:
+        counts.append(len(own))
+        targets.extend(sorted(own))
+    return np.column_stack([np.repeat(np.arange(len(counts)), counts), np.full(len(targets), kind), targets])
+
+
+def _mentions(names: list[Words], descriptions: list[Words]) -> Iterator[set[int]]:
+    """Yield, for each entity, the others whose whole names stand in its name or its description."""
     by_name = defaultdict(list)
     for entity, name in enumerate(names):
-        if length_in_words(name) <= LONGEST_MENTION:
+        if len(name) <= LONGEST_MENTION or length_in_words(name) <= LONGEST_MENTION:
             by_name[name].append(entity)
     openings = {name[:end] for name in by_name for end in range(1, len(name) + 1)}
-    found: set[tuple[int, int, int]] = set()
-    for entity, text in [*enumerate(names), *enumerate(descriptions)]:
-        for start in range(len(text)):
-            end = start + 1
-            while end <= len(text) and text[start:end] in openings:
-                named = by_name.get(text[start:end], [])
-                if len(named) <= MOST_NAMESAKES:
-                    found.update((entity, MENTIONS, other) for other in named if other != entity)
-                end += 1
-    return found
+    for entity, texts in enumerate(zip(names, descriptions, strict=True)):
+        found: set[int] = set()
+        for text in texts:
+            for start in range(len(text)):
+                end = start + 1
+                while end <= len(text) and (words := text[start:end]) in openings:
+                    if len(named := by_name.get(words, ())) <= MOST_NAMESAKES:
+                        found.update(named)
+                    end += 1
+        yield found - {entity}

@@ -1,6 +1,7 @@
 """The words of entities' names and descriptions, in any script."""
 
 import re
+import sys
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
@@ -19,6 +20,7 @@ _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\u30fc\p{Hangul}\p{Thai}\p{Lao}\p{K
 """Scripts that put no space between words, or none between a word and its particles, as Korean does."""
 _UNSPACED_LETTER = regex.compile(rf"(?=\p{{L}})[{_UNSPACED}]\p{{M}}*")
 _TOKEN = regex.compile(rf"{_UNSPACED_LETTER.pattern}|(?:(?:\p{{N}}|(?![{_UNSPACED}])\p{{L}})\p{{M}}*)+")
+_ASCII_TOKEN = re.compile(r"[a-z0-9]+")
 _OPTIONAL = regex.compile(
     r"(?<=[\p{Hebrew}\p{Arabic}]\p{M}*)\p{M}|[\u0640\u00ad\u200c\u200d]|(?<=\p{Cyrillic})\u0301|(?<=i)\u0307"
 )
@@ -36,7 +38,7 @@ def tokens_of(text: str) -> Words:
     """Return a text's first words in lower case. In a script without spaces, such as Thai, each letter is one."""
     text = text[:CHARACTERS_READ]
     if text.isascii():
-        return tuple(re.findall(r"[a-z0-9]+", text.lower())[:WORDS_READ])
+        return tuple(map(sys.intern, _ASCII_TOKEN.findall(text.lower())[:WORDS_READ]))
     tokens = _TOKEN.findall(_OPTIONAL.sub("", unicodedata.normalize("NFKC", text).casefold()))
     length = 0.0
     for count, token in enumerate(tokens):
@@ -53,6 +55,8 @@ def length_in_words(tokens: Iterable[str]) -> float:
 
 def as_words(tokens: Words) -> Words:
     """Return tokens as words to count. Without spaces, two letters in a row stand for one, as in search engines."""
+    if all(map(str.isascii, tokens)):
+        return tokens
     words: list[str] = []
     for unspaced, group in groupby(tokens, _is_unspaced):
         run = list(group)
