@@ -4,7 +4,6 @@ python benchmarks/completion.py quality GRAPH...   discovery, MRR, classificatio
 python benchmarks/completion.py members GRAPH      validation MRR with each member turned off
 python benchmarks/completion.py latency GRAPH      one query, cold and warm
 python benchmarks/completion.py seeds SEED...      what the built-in example releases, by training seed
-python benchmarks/completion.py scale GRAPH N...   time and memory on N copies of a graph that share its hubs
 
 A GRAPH is a folder of KGMILL_DATA/graphs, or pykeen-umls. Workspaces are kept in --folder and reused.
 """
@@ -15,7 +14,7 @@ import importlib.util
 import json
 import shutil
 import tempfile
-from collections import Counter, defaultdict
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -171,41 +170,8 @@ def seeds(options):
     print_table(["Seed", "Certified", "True", "Precision", "Found at 90%"], map(measure, options.names))
 
 
-def copies_of(source, count, folder):
-    """The graph and its text several times over. The copies share the best-linked 1% of entities, which become hubs."""
-    degrees = Counter(entity for triple in read(source / "train.txt") for entity in triple[::2])
-    hubs = {entity for entity, _ in degrees.most_common(len(degrees) // 100)}
-
-    def copied(row, columns):
-        """A triple between two hubs gets a head of its own in each copy, or there would be only one of it."""
-        own = [i for i in columns if row[i] not in hubs] or columns[:1]
-        return [tuple(f"{cell}-{n}" if n and i in own else cell for i, cell in enumerate(row)) for n in range(count)]
-
-    folder.mkdir(exist_ok=True)
-    for file in source.iterdir():
-        if file.name.startswith("relation"):
-            shutil.copyfile(file, folder / file.name)
-        else:
-            columns = [0] if file.name.startswith("entity") else [0, 2]
-            write(folder / file.name, [copy for row in read(file) for copy in copied(row, columns)])
-    return folder
-
-
-def scale(options):
-    name, *counts = options.names
-    source = source_without_test(name, options.folder / f"{name}-source")
-
-    def measure(count):
-        root = workspace(f"{name}-{count}", options, copies_of(source, int(count), options.folder / f"copies-{count}"))
-        cost = command("run", *options.until, cwd=root)
-        sizes = json.loads((root / "data/graph/manifest.json").read_text())["counts"]
-        return count, f"{sizes['triples']:,}", f"{sizes['entities']:,}", *cost
-
-    print_table(["Copies", "Triples", "Entities", *COST], map(measure, counts))
-
-
 if __name__ == "__main__":
-    tasks = {task.__name__: task for task in (quality, members, latency, seeds, scale)}
+    tasks = {task.__name__: task for task in (quality, members, latency, seeds)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("task", choices=tasks)
     parser.add_argument("names", nargs="*")
