@@ -44,7 +44,11 @@ def test_two_workers_give_the_same_results_and_survive_a_loss_in_each_step(clust
         "pkgc": {"encoder": reader},
     }
     (tmp_path / "alone").mkdir()
-    alone = build(tmp_path / "alone", known_and_missing()[0] + planted(), texts(), **settings)
+    tables = texts()
+    for entity in tables["entities"]:
+        if entity["id"] in ("town3", "town11"):
+            entity.update(label="Springfield", description="a town on the river")
+    alone = build(tmp_path / "alone", known_and_missing()[0] + planted(), tables, **settings)
     shared = tmp_path / "shared"
     shutil.copytree(alone / paths.GRAPH, shared / paths.GRAPH)
 
