@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from kgmill.completion.duplicates.names import Lexicon, Words, acronyms, may_be_misspelt
 from kgmill.graph.adjacency import Ints
+from kgmill.graph.budgets import fewer_for_entities
 from kgmill.io.sql import Connection
 
 LARGEST_NAME_BLOCK, LARGEST_OTHER_BLOCK = 20, 5
@@ -18,13 +19,16 @@ MOST_WORDS = 8
 LONGEST_WORD, MOST_SPELLINGS = 30, 8
 
 _PAIRS = f"""
-    with names as (from name_keys qualify count(*) over (partition by key) <= {LARGEST_NAME_BLOCK}),
+    with names as (
+        select *, count(*) over (partition by key) as bearers from name_keys qualify bearers <= {LARGEST_NAME_BLOCK}
+    ),
     others as (
         from (from other_keys union select entity, hash(field, value) from fields where is_attribute)
         qualify count(*) over (partition by key) between 2 and {LARGEST_OTHER_BLOCK}
     ),
     pairs as (
-        select probes.entity as a, names.entity as b from probes join names using (key)
+        select probes.entity as a, names.entity as b from probes join names using (key) where bearers <= $most_bearers
+        union all select one.entity, other.entity from names one join names other using (key)
         union all select one.entity, other.entity from others one join others other using (key)
     )
     select distinct least(a, b) as a, greatest(a, b) as b from pairs where a != b order by all
@@ -46,7 +50,9 @@ def candidate_pairs(
         for own, text in zip(names, descriptions, strict=True)
     )
     db.register("other_keys", _keys(rare))
-    return np.column_stack(list(db.sql(_PAIRS).fetchnumpy().values())).astype(np.int64)
+    # In a large graph, most pairs would otherwise join a name to all who bear one of its shorter forms.
+    pairs = db.execute(_PAIRS, {"most_bearers": fewer_for_entities(LARGEST_NAME_BLOCK, len(names))})
+    return np.column_stack(list(pairs.fetchnumpy().values())).astype(np.int64)
 
 
 def _keys(keys_of_each: Iterable[set[str]]) -> pa.Table:
@@ -63,8 +69,7 @@ def _whole(name: Words) -> tuple[str, str]:
 
 
 def _variants(name: Words, spellings: dict[str, list[str]]) -> Iterator[str]:
-    """Yield the keys of a name, of its other spellings and of its shorter forms."""
-    yield from _whole(name)
+    """Yield the keys of a name's other spellings and of its shorter forms."""
     for position, word in enumerate(name):
         yield from ("".join((*name[:position], other, *name[position + 1 :])) for other in spellings.get(word, ()))
     if 1 < len(name) <= MOST_WORDS:
