@@ -46,6 +46,24 @@ def test_features_do_not_depend_on_the_other_rows():
         np.testing.assert_allclose(alone.describe(rows[i : i + 1]).values[0], together.values[i], atol=1e-5)
 
 
+def test_two_directions_that_share_a_visit_get_the_features_that_each_gets_alone(monkeypatch):
+    rows = both_ways(random_graph(1, count=60), RELATIONS)
+    apart = extractor_of(random_graph(0)).describe(rows)
+    monkeypatch.setattr("kgmill.fusion.extractor.SMALL_SHARE", 1)
+    extractor = extractor_of(random_graph(0))
+    np.testing.assert_array_equal(extractor.describe(rows).values, apart.values)
+    assert list(extractor.by_relation(rows, lambda view, _: view.relation)) == list(range(2 * RELATIONS))
+
+
+def test_rows_described_on_the_way_of_other_work_get_the_same_features():
+    rows, extractor = both_ways(random_graph(1, count=60), RELATIONS), extractor_of(random_graph(0))
+    first, second = extractor.describe_later(rows), extractor.describe_later(rows[::-3])
+    extractor.describe(rows[rows[:, 1] < 2])
+    expected = extractor_of(random_graph(0)).describe(rows).values
+    np.testing.assert_allclose(first().values, expected, atol=1e-5)
+    np.testing.assert_allclose(second().values, expected[::-3], atol=1e-5)
+
+
 def test_proposals_are_new_and_described_like_any_row():
     extractor, starts = extractor_of(random_graph(0)), np.arange(ENTITIES)
     queries = np.column_stack([starts, np.full(ENTITIES, 4)])

@@ -10,7 +10,7 @@ from kgmill.graph.queries import KnownAnswers, as_triples, both_ways
 from kgmill.graph.vocabulary import Vocabulary
 from kgmill.models import training
 from kgmill.models.evaluation import best_threshold, classification_figures, evaluate, rank, unseen
-from kgmill.models.scoring import Reranker
+from kgmill.models.scoring import WIDE_ROW, Reranker, top_columns
 
 seeds = st.integers(0, 2**32)
 
@@ -93,6 +93,16 @@ def test_top_answers_are_the_best_unknown_ones(seed):
     assert (is_known == (scores == -np.inf)).all()
     assert (scores[~is_known] == scorer.score_shortlists(queries, answers)[~is_known]).all()
     assert (scorer.top_answers(queries, 3, known)[1] == -np.sort(-scores)[:, :3]).all()
+
+
+@pytest.mark.parametrize("finite", [0, 3, WIDE_ROW])
+def test_the_top_of_a_wide_row_is_that_of_a_full_sort(finite):
+    random = np.random.default_rng(finite)
+    scores = np.full((2, WIDE_ROW + 7), -np.inf, np.float32)
+    scores[:, random.permutation(scores.shape[1])[:finite]] = random.integers(5000, size=(2, finite))
+    columns, values = top_columns(scores, 10)
+    assert (values == -np.sort(-scores)[:, :10]).all()
+    assert [len(set(own)) for own in columns.tolist()] == [10, 10]
 
 
 def test_a_reranker_reorders_only_the_unknown_shortlist():

@@ -92,10 +92,8 @@ def _run_fold(
 
     false = np.concatenate([corrupted(hidden, known, seed=number), false_self_links(hidden, known)])
     judged = np.concatenate([hidden, false[may_be_fitted(false, len(triples))]])
-    parts = {
-        "search": search(ensemble, extractor, effort, focus, is_wanted),
-        "out_of_fold": extractor.describe(graph.to_narrow_rows(judged)),
-    }
+    out_of_fold = extractor.describe_later(graph.to_narrow_rows(judged))
+    parts = {"search": search(ensemble, extractor, effort, focus, is_wanted), "out_of_fold": out_of_fold()}
     arrays: Arrays = {}
     for part, found in parts.items():
         arrays[f"{part}.rows"], arrays[f"{part}.values"] = found.rows, found.values

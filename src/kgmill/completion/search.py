@@ -80,9 +80,14 @@ class _BestRows:
             self._sift()
 
     def result(self) -> FeatureMatrix:
-        """Return the best of all the rows."""
+        """Return the best of all the rows. Each part is freed once it is copied, so that none is held twice."""
         self._sift()
-        return self._extractor.concatenate(found for found, _ in self._kept)
+        rows = np.concatenate([found.rows for found, _ in self._kept])
+        values, end = np.empty((len(rows), len(self._extractor.features)), np.float32), len(rows)
+        while self._kept:
+            found, _ = self._kept.pop()
+            values[end - len(found) : end], end = found.values, end - len(found)
+        return FeatureMatrix(self._extractor.features, rows, values)
 
     def _sift(self) -> None:
         new, self._waiting = self._extractor.concatenate(self._waiting), []

@@ -1,6 +1,6 @@
 """Telling true triples from false ones, when there are about as many of each."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -50,6 +50,12 @@ class Classifier:
     ) -> dict[str, Floats]:
         """Return each member's scores and the fusion's probability, which without trees is the first member's."""
         found = extractor.describe(both_ways(triples, ensemble.vocabulary.n_relations))
+        return self.scores_of(ensemble, found, triples, rerankers, half)
+
+    def scores_of(
+        self, ensemble: Ensemble, found: FeatureMatrix, triples: Triples, rerankers: Collection[str], half: int
+    ) -> dict[str, Floats]:
+        """Return the same for triples whose features in both directions are at hand."""
         scores, logits = _score_both_ways(self.trees, ensemble, found, half)
         scores |= ensemble.rerank(rerankers, triples)
         return {**scores, FUSION: expit(self.blends[half].logits(logits, scores))}
@@ -101,8 +107,11 @@ def corrupted(triples: Triples, known: KnownAnswers, seed: int) -> Triples:
     return np.concatenate([corrupt(triples[chosen == i], known, pool, random) for i, pool in enumerate(POOLS)])
 
 
-def classing_examples(half: Half, source_false: Triples, known: KnownAnswers) -> ClassingExamples:
-    """Describe a half's hidden triples, corruptions of them, and any false triples that the source gives."""
+def classing_examples(half: Half, source_false: Triples, known: KnownAnswers) -> Callable[[], ClassingExamples]:
+    """Describe a half's hidden triples, corruptions of them, and any false triples that the source gives.
+
+    The result is a function, so that other work with the half's extractor can describe them on its way.
+    """
     true = half.hidden
     corruptions = corrupted(np.repeat(true, CORRUPTIONS_PER_TRIPLE, axis=0), known, seed=0)
     groups = [true, source_false, np.concatenate([corruptions, false_self_links(true, known)])]
@@ -112,12 +121,16 @@ def classing_examples(half: Half, source_false: Triples, known: KnownAnswers) ->
     weights = np.repeat(group_weights / sizes.clip(1), sizes).astype(np.float32)
     triples = np.concatenate(groups)
     labels = np.arange(len(triples)) < len(true)
-    found = half.extractor.describe(both_ways(triples, known.n_relations))
-
+    described = half.extractor.describe_later(both_ways(triples, known.n_relations))
     rate = min(1, TRIPLES_RERANKED / max(1, len(true)))
     drawn = np.random.default_rng(0).random(len(triples)) < rate * weights
-    sample = _Sample(triples[drawn], found.take(np.tile(drawn, 2)), labels[drawn])
-    return Examples(found, np.tile(labels, 2), np.tile(weights, 2)), sample
+
+    def finish() -> ClassingExamples:
+        found = described()
+        sample = _Sample(triples[drawn], found.take(np.tile(drawn, 2)), labels[drawn])
+        return Examples(found, np.tile(labels, 2), np.tile(weights, 2)), sample
+
+    return finish
 
 
 def _score_both_ways(

@@ -1,19 +1,20 @@
 """Measuring how each member and the fusion rank and classify triples that none of them learnt from."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from kgmill.fusion.classifier import corrupted
+from kgmill.fusion.features import FeatureMatrix
 from kgmill.fusion.halves import extractor_without
 from kgmill.fusion.model import Fusion, LabelledSet
 from kgmill.fusion.ranker import places_in_queries, queries_of, weighted
 from kgmill.fusion.registry import FUSION
 from kgmill.fusion.trees import ALL, HALVES, half_of
-from kgmill.graph.adjacency import Floats, Ints, Mask, to_triples
-from kgmill.graph.queries import sample
+from kgmill.graph.adjacency import Floats, Ints, Mask, query_keys, to_triples
+from kgmill.graph.queries import both_ways, sample
 from kgmill.graph.vocabulary import Triples
 from kgmill.models.evaluation import Ranks, classification_figures, summarise, unseen
 
@@ -59,6 +60,10 @@ class Evaluation(NamedTuple):
     """The fusion's best unknown answer to each query."""
 
 
+Described = dict[int, Callable[[], FeatureMatrix]]
+"""By half, the function that gives the features of its triples in both directions."""
+
+
 class _Verdicts(NamedTuple):
     """Which triples of a labelled set each member calls true, and the fusion's probabilities."""
 
@@ -71,10 +76,13 @@ class _Verdicts(NamedTuple):
 def evaluate_fusion(fusion: Fusion, split: Split, sets: dict[str, LabelledSet], most: int) -> Evaluation:
     """Measure on at most so many held-out triples, and on twice as many of each of the source's labelled sets."""
     ensemble, part = fusion.ensemble, split.measured_part
-    evaluator = _Evaluator(fusion, split)
-    measured = sample(split.held_out, most)
+    halves = _halves_measured(split, most)
+    evaluator = _Evaluator(fusion, split, halves)
+    measured = sample(split.held_out[_within(halves, split.held_out)], most)
+    if part in sets:
+        own = _within(halves, sets[part].triples)
+        sets = {**sets, part: LabelledSet(sets[part].triples[own], sets[part].correct[own])}
     n_reranked = int(np.clip(len(measured) // TRIPLES_PER_RERANKED, *TRIPLES_RERANKED))
-    ranks, top_answers = evaluator.rank(measured, n_reranked)
 
     if part in sets and sets[part].correct.any():
         tasks = {"classification": _sample_of(sets[part], 2 * most)}
@@ -86,8 +94,11 @@ def evaluate_fusion(fusion: Fusion, split: Split, sets: dict[str, LabelledSet], 
         tasks = {"classification": LabelledSet(triples, np.arange(len(triples)) < len(measured))}
     if part == "test" and "open_test" in sets:
         tasks["open_classification"] = _sample_of(sets["open_test"], 2 * most)
+    described = {task: evaluator.describe_later(labelled.triples) for task, labelled in tasks.items()}
+    ranks, top_answers = evaluator.rank(measured, n_reranked)
     verdicts = {
-        task: evaluator.classify(labelled, CLASSIFIED_PER_RANKED * n_reranked) for task, labelled in tasks.items()
+        task: evaluator.classify(labelled, described[task], CLASSIFIED_PER_RANKED * n_reranked)
+        for task, labelled in tasks.items()
     }
 
     metrics: dict[str, Any] = {
@@ -110,12 +121,22 @@ def evaluate_fusion(fusion: Fusion, split: Split, sets: dict[str, LabelledSet], 
     return Evaluation(metrics, by_relation, curve, top_answers)
 
 
+def _halves_measured(split: Split, most: int) -> Sequence[int]:
+    """Each half needs its own pass over the graph, so one is measured alone if it has enough triples."""
+    if len(split.test):
+        return [ALL]
+    return HALVES[:1] if np.count_nonzero(half_of(split.valid) == HALVES[0]) >= most else HALVES
+
+
+def _within(halves: Sequence[int], triples: Triples) -> Mask:
+    return np.isin(half_of(triples), halves) | (ALL in halves)
+
+
 class _Evaluator:
     """Scores test triples with the whole fusion, or else each validation triple with the half that never saw it."""
 
-    def __init__(self, fusion: Fusion, split: Split) -> None:
+    def __init__(self, fusion: Fusion, split: Split, halves: Sequence[int]) -> None:
         self._fusion, self._split = fusion, split
-        halves = [ALL] if len(split.test) else HALVES
         self._extractors = {half: extractor_without(half, fusion.ensemble, split.train, split.valid) for half in halves}
 
     def rank(self, triples: Triples, n_reranked: int) -> tuple[dict[str, Ranks], Triples]:
@@ -124,50 +145,70 @@ class _Evaluator:
         A reranker that the fusion does not use ranks only `n_reranked` of the triples, and has NaN for the others.
         """
         ensemble, ranker, graph = self._fusion.ensemble, self._fusion.ranker, self._split.graph
-        n_relations = ensemble.vocabulary.n_relations
+        n_entities, n_relations = ensemble.vocabulary.sizes
         not_held_out = graph[~ensemble.known(self._split.held_out).contains(graph)]
         filters = [ensemble.known(graph), ensemble.known(not_held_out)]
         denied = ensemble.known(self._split.denied)
         ranks: dict[str, Ranks] = {}
         top_rows = []
         needed = {*weighted(ensemble, ranker.blends), ranker.used}
-        for half, own, rerankers in self._groups(triples, n_reranked, needed):
-            queries = queries_of(triples[own], n_relations)
-            answers = ranker.answer(ensemble, self._extractors[half], queries, rerankers, half)
-            for name, found in ranker.ranks(ensemble, answers, triples[own], filters, half).items():
-                ranks.setdefault(name, np.full((len(filters), 2, len(triples)), np.nan))
-                ranks[name][:, :, own] = found.reshape(len(filters), 2, -1)
-            is_new = ~filters[HARSH].contains(answers.rows) & ~denied.contains(answers.rows)
-            rows, scores = answers.rows[is_new], ranker.orders(answers, half)[ranker.used][is_new]
-            top_rows.append(rows[places_in_queries(rows, scores) == 0])
+        for half, asked in self._halves(triples):
+            every = ranker.answer(ensemble, self._extractors[half], queries_of(triples[asked], n_relations), (), half)
+            for chosen, rerankers in self._groups(asked, len(triples), n_reranked, needed):
+                own = asked[chosen]
+                keys = query_keys(queries_of(triples[own], n_relations), n_entities)
+                answers = every.take(np.isin(query_keys(every.rows, n_entities), keys))
+                answers = ranker.rerank(ensemble, answers, rerankers)
+                for name, found in ranker.ranks(ensemble, answers, triples[own], filters, half).items():
+                    ranks.setdefault(name, np.full((len(filters), 2, len(triples)), np.nan))
+                    ranks[name][:, :, own] = found.reshape(len(filters), 2, -1)
+                is_new = ~filters[HARSH].contains(answers.rows) & ~denied.contains(answers.rows)
+                rows, scores = answers.rows[is_new], ranker.orders(answers, half)[ranker.used][is_new]
+                top_rows.append(rows[places_in_queries(rows, scores) == 0])
         return ranks, np.unique(to_triples(np.concatenate(top_rows), n_relations), axis=0)
 
-    def classify(self, labelled: LabelledSet, n_reranked: int) -> _Verdicts:
+    def describe_later(self, triples: Triples) -> Described:
+        """Ask for the features of the triples that have no unknown id. Ranking computes them on its way."""
+        is_scorable, n_relations = (triples >= 0).all(axis=1), self._fusion.ensemble.vocabulary.n_relations
+        return {
+            half: self._extractors[half].describe_later(both_ways(triples[asked[is_scorable[asked]]], n_relations))
+            for half, asked in self._halves(triples)
+        }
+
+    def classify(self, labelled: LabelledSet, described: Described, n_reranked: int) -> _Verdicts:
         """Return every member's verdicts. A triple with an unknown id is called false."""
         ensemble, classifier, triples = self._fusion.ensemble, self._fusion.classifier, labelled.triples
         called_true: dict[str, Floats] = {}
         probabilities = np.zeros(len(triples), np.float32)
-        for half, asked, rerankers in self._groups(triples, n_reranked, weighted(ensemble, classifier.blends)):
-            own = asked[(triples[asked] >= 0).all(axis=1)]
-            scores = classifier.scores(ensemble, self._extractors[half], triples[own], rerankers, half)
-            probabilities[own] = scores[FUSION]
-            for name, values in scores.items():
-                called_true.setdefault(name, np.full(len(triples), np.nan, np.float32))[asked] = 0
-                called_true[name][own] = values > classifier.threshold(name, half)
+        is_scorable, needed = (triples >= 0).all(axis=1), weighted(ensemble, classifier.blends)
+        for half, asked in self._halves(triples):
+            scorable, features = is_scorable[asked], described[half]()
+            for chosen, rerankers in self._groups(asked, len(triples), n_reranked, needed):
+                own, found = asked[chosen & scorable], features.take(np.tile(chosen[scorable], 2))
+                scores = classifier.scores_of(ensemble, found, triples[own], rerankers, half)
+                probabilities[own] = scores[FUSION]
+                for name, values in scores.items():
+                    called_true.setdefault(name, np.full(len(triples), np.nan, np.float32))[asked[chosen]] = 0
+                    called_true[name][own] = values > classifier.threshold(name, half)
         return _Verdicts(labelled, called_true, probabilities)
 
+    def _halves(self, triples: Triples) -> Iterator[tuple[int, Ints]]:
+        """Yield each half with its triples' positions. Where one half is measured, it takes the corruptions too."""
+        for half in self._extractors:
+            own = np.flatnonzero((half_of(triples) == half) | (len(self._extractors) == 1))
+            if len(own):
+                yield half, own
+
     def _groups(
-        self, triples: Triples, n_reranked: int, needed: Collection[str]
-    ) -> Iterator[tuple[int, Ints, list[str]]]:
-        """Yield a half, some of its triples' positions, and their rerankers: all for a sample, and else the needed."""
-        halves = np.full(len(triples), ALL) if ALL in self._extractors else half_of(triples)
-        rerankers, positions = self._fusion.ensemble.rerankers, np.arange(len(triples))
+        self, positions: Ints, n_triples: int, n_reranked: int, needed: Collection[str]
+    ) -> Iterator[tuple[Mask, list[str]]]:
+        """Yield some of the positions, and their rerankers: all for a sample, and else the needed."""
+        rerankers = self._fusion.ensemble.rerankers
         fewer = [name for name in rerankers if name in needed]
-        is_sampled = np.isin(positions, sample(positions, n_reranked)) | (fewer == rerankers)
-        for half in np.unique(halves).tolist():
-            for chosen, names in ((is_sampled, rerankers), (~is_sampled, fewer)):
-                if len(own := np.flatnonzero(chosen & (halves == half))):
-                    yield half, own, names
+        is_sampled = np.isin(positions, sample(np.arange(n_triples), n_reranked)) | (fewer == rerankers)
+        for chosen, names in ((is_sampled, rerankers), (~is_sampled, fewer)):
+            if chosen.any():
+                yield chosen, names
 
 
 def _sample_of(labelled: LabelledSet, most: int) -> LabelledSet:

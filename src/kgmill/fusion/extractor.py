@@ -1,5 +1,6 @@
 """The one feature pipeline: it asks the members about rows, one directed relation at a time and on all cores."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache, partial
 from typing import TypeVar
@@ -14,6 +15,8 @@ from kgmill.graph.adjacency import NO_PAIRS, Ints, Pairs
 from kgmill.runtime.threads import on_all_cores
 
 Result = TypeVar("Result")
+SMALL_SHARE = 1 / 8
+"""A relation with at most this share of the rows gets both directions from one thread, which shares their tables."""
 
 
 class FeatureExtractor:
@@ -26,17 +29,46 @@ class FeatureExtractor:
     def __init__(
         self, graph: VisibleGraph, members: Iterable[Member], features: tuple[Feature, ...], views_kept: int = 0
     ) -> None:
-        self.graph, self.features = graph, features
+        self.graph, self.features, self._keeps_views = graph, features, views_kept > 0
         self._members = [member.prepare(graph) for member in members]
         # The cache holds no reference to this object, so a finished fold's memory is freed at once.
         self._view = lru_cache(views_kept)(partial(RelationView, graph))
+        self._waiting: dict[int, tuple[FeatureMatrix, dict[int, Ints]]] = {}
+        """What `describe_later` has promised, and the positions of its rows that still lack features, by relation."""
 
     def by_relation(self, rows: Ints, work: Callable[[RelationView, Ints], Result]) -> Iterator[Result]:
         """Call `work` with the view of each directed relation and the positions of its rows, sorted by start."""
-        order = np.lexsort((rows[:, 0], rows[:, 1]))
-        relations, firsts = np.unique(rows[order, 1], return_index=True)
-        shares = list(zip(relations.tolist(), np.split(order, firsts[1:]), strict=False))
-        return on_all_cores(lambda share: work(self._view(share[0]), share[1]), shares)
+        shares = _shares(rows)
+        most = 0 if self._keeps_views else SMALL_SHARE * len(rows)
+        followers = {
+            relation
+            for relation, own in shares.items()
+            if (first := self.graph.inverse(relation)) < relation
+            and first in shares
+            and len(own) + len(shares[first]) <= most
+        }
+
+        def use(view: RelationView) -> Result:
+            result = work(view, shares[view.relation])
+            for found, waiting in self._waiting.values():
+                if (own := waiting.pop(view.relation, None)) is not None:
+                    found.values[own] = self._describe(view, Pairs(found.rows[own, 0], found.rows[own, 2]), {}).values
+            return result
+
+        def visit(relation: int) -> dict[int, Result]:
+            view = self._view(relation)
+            results = {relation: use(view)}
+            if (other := view.directions[1]) in followers:
+                view = view.reversed()
+                results[other] = use(view)
+            return results
+
+        ready: dict[int, Result] = {}
+        due = deque(shares)
+        for results in on_all_cores(visit, [relation for relation in shares if relation not in followers]):
+            ready |= results
+            while due and due[0] in ready:
+                yield ready.pop(due.popleft())
 
     def concatenate(self, parts: Iterable[FeatureMatrix]) -> FeatureMatrix:
         """Return the rows of all the parts."""
@@ -59,6 +91,21 @@ class FeatureExtractor:
     def describe(self, rows: Ints) -> FeatureMatrix:
         """Return the features of any rows, in their own order."""
         return self._visit(rows, with_features=True)[0]
+
+    def describe_later(self, rows: Ints) -> Callable[[], FeatureMatrix]:
+        """Return a function that gives the features of the rows, and may be called once.
+
+        Until then, other work describes them whenever it visits their relations, which spares making the views twice.
+        """
+        found = FeatureMatrix(self.features, rows, np.empty((len(rows), len(self.features)), np.float32))
+        self._waiting[id(found)] = found, _shares(rows)
+
+        def finish() -> FeatureMatrix:
+            left = [np.empty(0, np.int64), *self._waiting[id(found)][1].values()]
+            list(self.by_relation(rows[np.concatenate(left)], lambda _view, _own: None))
+            return self._waiting.pop(id(found))[0]
+
+        return finish
 
     def explain(self, rows: Ints) -> tuple[FeatureMatrix, list[str | None]]:
         """Return the features of rows that the graph lacks, and the first reason that a member gives for each."""
@@ -103,6 +150,13 @@ class FeatureExtractor:
                     )
                 found[name][:] = values
         return found
+
+
+def _shares(rows: Ints) -> dict[int, Ints]:
+    """Return, for each directed relation in order, the positions of its rows, sorted by start."""
+    order = np.lexsort((rows[:, 0], rows[:, 1]))
+    relations, firsts = np.unique(rows[order, 1], return_index=True)
+    return dict(zip(relations.tolist(), np.split(order, firsts[1:]), strict=False))
 
 
 def _merged(member: Member, view: RelationView, asked: Ints, pairs: Pairs, proposal: Proposal) -> Pairs:

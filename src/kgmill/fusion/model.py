@@ -115,8 +115,8 @@ def _examples(
     """Describe one half of the validation triples. Each is a shard, so only one half's graph is in memory at a time."""
     hidden, false = (sample_of_half(number, own, ensemble.vocabulary.n_entities) for own in (valid, false))
     half = Half(extractor_without(number, ensemble, train, valid), hidden)
-    ranking = ranking_examples(ensemble, half, ensemble.context.settings(FuseSettings))
-    return ranking, classing_examples(half, false, ensemble.known(np.concatenate([train, valid])))
+    classing = classing_examples(half, false, ensemble.known(np.concatenate([train, valid])))
+    return ranking_examples(ensemble, half, ensemble.context.settings(FuseSettings)), classing()
 
 
 def carry_fusion(trained: Path, ensemble: Ensemble) -> None:

@@ -46,6 +46,12 @@ class ScoredRows(NamedTuple):
     reranker_logits: dict[str, Floats]
     """These are NaN outside the shortlists."""
 
+    def take(self, chosen: Mask) -> "ScoredRows":
+        """Return the chosen rows."""
+        by_member = self.scores, self.reranker_logits
+        scores, reranked = ({name: own[chosen] for name, own in each.items()} for each in by_member)
+        return ScoredRows(self.rows[chosen], self.logits[chosen], scores, reranked)
+
 
 @dataclass(frozen=True)
 class Ranker:
@@ -89,8 +95,7 @@ class Ranker:
         """Score proposed answers with the trees, and drop those that are ruled out."""
         scores = ensemble.scores(found)
         logits = fused_logits(self.trees, found, scores, half)
-        kept = np.isfinite(logits)
-        return ScoredRows(found.rows[kept], logits[kept], {name: own[kept] for name, own in scores.items()}, {})
+        return ScoredRows(found.rows, logits, scores, {}).take(np.isfinite(logits))
 
     def shortlisted(self, answers: ScoredRows) -> Mask:
         """Return the answers that the trees rank high enough for the rerankers to see."""

@@ -14,6 +14,8 @@ SCORES_AT_ONCE = 2**22
 """The size of a batch of scores, which is 16 MB."""
 FEWEST_QUERIES_AT_ONCE = 32
 """A matrix product with fewer rows spends its time reading the entities' vectors."""
+WIDE_ROW, STRIDE = 100_000, 32
+"""The highest scores of a wider row are found with the help of one column in every STRIDE."""
 
 
 class Scorer(ABC):
@@ -100,10 +102,21 @@ class Reranker(Scorer):
 
 def top_columns(scores: Scores, k: int) -> tuple[Integers, Scores]:
     """Return each row's k highest columns, highest first, and their scores."""
-    columns = np.sort(np.argpartition(scores, -k, axis=1)[:, -k:], axis=1)
+    if scores.shape[1] > max(WIDE_ROW, STRIDE**2 * k):
+        columns = np.array([_top_of_wide_row(row, k) for row in scores], np.int64).reshape(-1, k)
+    else:
+        columns = np.argpartition(scores, -k, axis=1)[:, -k:]
+    columns = np.sort(columns, axis=1)
     order = np.argsort(-np.take_along_axis(scores, columns, axis=1), axis=1, kind="stable")
     columns = np.take_along_axis(columns, order, axis=1)
     return columns, np.take_along_axis(scores, columns, axis=1)
+
+
+def _top_of_wide_row(row: Scores, k: int) -> Integers:
+    """The k-th highest of a few columns is a floor that leaves few others to be ordered."""
+    floor = np.partition(row[::STRIDE], -k)[-k]
+    high = np.flatnonzero(~(row < floor))
+    return high[np.argpartition(row[high], -k)[-k:]]
 
 
 def batches(count: int, size: int) -> list[slice]:

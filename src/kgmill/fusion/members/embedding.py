@@ -67,12 +67,12 @@ class EmbeddingMember(StoredMember):
         return self
 
     def propose(self, view: RelationView, request: Request) -> Proposal:
-        forward, _ = view.cached(self._rival_scores)
+        forward, _ = view.cached_both_ways(self._rival_scores)
         bonus = np.log(view.answer_prior)
         return Proposal(*forward.best_answers(request.starts, request.wanted, bonus, request.exhaustive))
 
     def describe(self, view: RelationView, pairs: Pairs) -> Columns:
-        forward, backward = view.cached(self._rival_scores)
+        forward, backward = view.cached_both_ways(self._rival_scores)
         both_ways = forward.measure(pairs.starts, pairs.answers), backward.measure(pairs.answers, pairs.starts)
         return {
             f"{prefix}_{measure}": values

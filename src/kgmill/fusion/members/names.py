@@ -86,7 +86,7 @@ class NamesMember(Member):
         return Proposal(request.starts[rows[kept]], answers[kept])
 
     def describe(self, view: RelationView, pairs: Pairs) -> Columns:
-        index, both_ways = self._index, view.cached(self._both_ways)
+        index, both_ways = self._index, view.cached_both_ways(self._all_mentions)
         is_known = view.graph.contains(pairs.starts, view.relation, pairs.answers)
         columns: dict[str, ArrayLike] = {}
         for side, (readers, owners) in enumerate((pairs, pairs[::-1])):
@@ -115,7 +115,7 @@ class NamesMember(Member):
         scores: Floats = found["answer_name_confidence"] * found["start_expected_missing"].clip(max=1)
         return scores
 
-    def _both_ways(self, view: RelationView) -> list[Mentions]:
+    def _all_mentions(self, view: RelationView) -> list[Mentions]:
         return list(map(partial(self._mentions, view), (0, 1)))
 
     def _named(self, view: RelationView, side: int, readers: Ints) -> Named:
@@ -133,7 +133,8 @@ class NamesMember(Member):
 
     def _confidences(self, view: RelationView, side: int, readers: Ints) -> sp.csr_array:
         """Return how often each mention's kind is an answer, shape (len(readers), n_entities)."""
-        named, by_kind = self._named(view, side, readers), view.cached(self._both_ways)[side].confidence
+        named = self._named(view, side, readers)
+        by_kind = view.cached_both_ways(self._all_mentions)[side].confidence
         shape = len(readers), view.graph.n_entities
         return sp.csr_array((by_kind[named.kinds], named.owners, offsets(named.rows, len(readers))), shape)
 

@@ -101,7 +101,7 @@ class NumbersMember(Member):
         return super().fingerprint() + hashlib.sha256(self._table.values.tobytes()).hexdigest()
 
     def propose(self, view: RelationView, request: Request) -> Proposal | None:
-        if not (nearest := view.cached(self._neighbourhoods)[0]):
+        if not (nearest := view.cached_both_ways(self._neighbourhoods)[0]):
             return None
         votes = nearest.votes(request.starts).tocoo()
         order = np.lexsort((votes.col, -votes.data, votes.row))
@@ -110,7 +110,7 @@ class NumbersMember(Member):
         return Proposal(request.starts[rows[kept]], answers[kept])
 
     def describe(self, view: RelationView, pairs: Pairs) -> Columns:
-        forward, backward = view.cached(self._neighbourhoods)
+        forward, backward = view.cached_both_ways(self._neighbourhoods)
         columns: dict[str, ArrayLike] = {}
         if forward:
             columns["number_answer_share"] = forward.shares(pairs)
@@ -123,7 +123,7 @@ class NumbersMember(Member):
         return columns
 
     def explain(self, view: RelationView, pairs: Pairs) -> Sequence[str | None]:
-        nearest, graph = view.cached(self._neighbourhoods)[0], view.graph
+        nearest, graph = view.cached_both_ways(self._neighbourhoods)[0], view.graph
         reasons: list[str | None] = [None] * len(pairs.starts)
         if nearest and nearest.gain >= LEAST_GAIN:
             shares, names = nearest.shares(pairs), " and ".join(self._table.names[each] for each in nearest.columns)

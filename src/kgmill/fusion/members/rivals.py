@@ -26,8 +26,8 @@ class RivalScores:
         self._model, self._relation = model, relation
         self._known = graph.answer_matrix(relation)
         uses = graph.answer_counts(graph.inverse(relation))
-        n_usual = np.count_nonzero(uses).clip(1, USUAL_ANSWERS)
-        self._usual = np.sort(np.argsort(-uses, kind="stable")[:n_usual])
+        used = np.flatnonzero(uses) if uses.any() else np.zeros(1, np.int64)
+        self._usual = np.sort(used[np.argsort(-uses[used], kind="stable")[:USUAL_ANSWERS]])
         self._rivals = np.full((graph.n_entities, 4), np.nan, np.float32)
         """By start: the log-sums over all answers and over the unknown ones, and the two best unknown scores."""
         self._dot_model = model if isinstance(model, Embedding) and not model.interaction.distance else None

@@ -14,7 +14,7 @@ from kgmill.graph.adjacency import Floats, Mask, Pairs
 from kgmill.models.rules.model import RuleModel
 from kgmill.models.rules.objections import LIFTS, least_lifts
 from kgmill.models.rules.reasons import Reasons
-from kgmill.models.rules.walks import CONFIDENCE, SIGNALS, RuleSet, Votes
+from kgmill.models.rules.walks import CONFIDENCE, SIGNALS, ConstantRules, RuleSet, Votes
 
 GRAPH_KINDS = ("rule1", "rule2", "rule3", "start_constant", "answer_constant")
 TIE_BREAK = 0.001
@@ -86,7 +86,10 @@ class RulesMember(Member):
         return dict(zip(SIGNALS + LIFTS, [*votes.signals.T, *lifts.T], strict=True))
 
     def _rules(self, view: RelationView) -> RuleSet:
-        return self._model.rules(view.relation)
+        return self._model.rules(view.relation, view.cached_both_ways(self._constant_rules))
+
+    def _constant_rules(self, view: RelationView) -> list[ConstantRules]:
+        return self._model.constant_rules(view.relation)
 
     def _reasons(self, view: RelationView) -> Reasons:
         return Reasons(self._model, view.cached(self._rules), view.graph.sentences)

@@ -50,7 +50,7 @@ class TextMember(Member):
         cosines = row_dots(vectors, pairs.starts, vectors, pairs.answers)
         # An entity with no text has a vector of zeros.
         columns: dict[str, ArrayLike] = {"text_cosine": np.where(cosines == 0, np.nan, cosines)}
-        answers_by_start, starts_by_answer = view.cached(_peers)
+        answers_by_start, starts_by_answer = view.cached_both_ways(_peers)
         comparisons = {
             "answer": compare_with_peers(answers_by_start, vectors, pairs.starts, pairs.answers),
             "start": compare_with_peers(starts_by_answer, vectors, pairs.answers, pairs.starts),

@@ -36,8 +36,8 @@ class ConstantAtoms:
         by_entity, by_atom = to_sparse_rows(self._holding), to_sparse_rows(self._holding.T)
         self.index = AtomIndex(by_entity, by_atom, first_from_text=int(np.count_nonzero(~from_text)))
 
-    def rules(self, relation: int, by_answer: bool = False) -> ConstantRules:
-        """Return the rules from a start's atoms to its answers under a directed relation, by atom or by answer."""
+    def rules(self, relation: int) -> ConstantRules:
+        """Return the rules from a start's atoms to its answers under a directed relation, by atom."""
         graph = self._graph
         starts = graph.starts[relation]
         holding, answers = self._holding[starts].T.tocsr(), graph.answer_matrix(relation)[starts]
@@ -57,7 +57,13 @@ class ConstantAtoms:
             parts.append((atom[kept], answer[kept], support[kept]))
         atom, answer, support = map(np.concatenate, zip(*parts, strict=True))
         counts = sp.csr_array((support, (atom, answer)), (len(to_confidence), graph.n_entities))
-        return ConstantRules(to_sparse_rows(counts.T if by_answer else counts), to_confidence, to_pca_confidence)
+        return ConstantRules(to_sparse_rows(counts), to_confidence, to_pca_confidence)
+
+    def by_answer(self, rules: ConstantRules) -> ConstantRules:
+        """Return the same rules with their counts transposed."""
+        starts, answers, counts = rules.counts
+        matrix = sp.csr_array((counts, answers, starts), (len(self.constants), self._graph.n_entities))
+        return rules._replace(counts=to_sparse_rows(matrix.T))
 
 
 def _sample_for_hubs(atoms: Ints, holders: Ints, n_entities: int) -> Mask:

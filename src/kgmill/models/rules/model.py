@@ -9,7 +9,7 @@ from kgmill.graph.adjacency import Floats, Ints, Pairs
 from kgmill.graph.indexed import IndexedGraph
 from kgmill.models.rules import mining, walks
 from kgmill.models.rules.constants import ConstantAtoms
-from kgmill.models.rules.walks import LONGEST_BODY, PathRules, RuleSet, Votes
+from kgmill.models.rules.walks import LONGEST_BODY, ConstantRules, PathRules, RuleSet, Votes
 
 SeedRules = Mapping[int, Sequence[Sequence[int]]]
 """For each relation, bodies of directed relations that are counted beside the mined ones."""
@@ -26,12 +26,16 @@ class RuleModel:
         self._idle_memory: deque[walks.Memory] = deque()
         """On a large graph, clearing new working memory would cost more than using it."""
 
-    def rules(self, relation: int) -> RuleSet:
-        """Return the rules that predict a directed relation. Those with a constant are large, and are not kept."""
+    def constant_rules(self, relation: int) -> list[ConstantRules]:
+        """Return the rules with a constant for a directed relation and its inverse. They are large, and not kept."""
+        return [self.atoms.rules(direction) for direction in (relation, self.graph.inverse(relation))]
+
+    def rules(self, relation: int, constant_rules: list[ConstantRules] | None = None) -> RuleSet:
+        """Return the rules that predict a directed relation. A caller that has its `constant_rules` passes them."""
         if relation not in self._path_rules:
             self._path_rules[relation] = mining.best_rules(self.graph, relation, self._bodies_for(relation))
-        on_answer = self.atoms.rules(self.graph.inverse(relation), by_answer=True)
-        return RuleSet(relation, self._path_rules[relation], self.atoms.rules(relation), on_answer)
+        on_start, on_answer = constant_rules or self.constant_rules(relation)
+        return RuleSet(relation, self._path_rules[relation], on_start, self.atoms.by_answer(on_answer))
 
     def apply(self, rules: RuleSet, starts: Ints, given: Pairs, wanted: Ints, prior: Floats) -> Votes:
         """Return the votes on the given pairs, and on up to `wanted` more unknown answers for each start.
