@@ -203,10 +203,10 @@ stages:
       - logic
     outs:
       - models/complete
-  evaluate:
-    cmd: python -P -m kgmill.tasks evaluate
+  top_answers:
+    cmd: python -P -m kgmill.tasks top_answers
     deps:
-      - .kgmill/fingerprints/evaluate
+      - .kgmill/fingerprints/top_answers
       - data/snapshot/graph/entities
       - data/snapshot/graph/relations
       - data/snapshot/graph/attributes
@@ -215,26 +215,15 @@ stages:
       - models/pkgc
       - models/dram
       - models/fuse
-      - models/complete
       - data/split/train.parquet
       - data/split/valid.parquet
       - data/split/test.parquet
       - data/snapshot/graph/triples
-      - data/snapshot/graph/schema
       - data/snapshot/graph/denied
-      - data/snapshot/graph/disputed
-      - data/snapshot/graph/classification
     params:
       - evaluate
-      - complete
-      - logic
     outs:
       - data/top_answers.parquet
-      - metrics/plots/calibration.json
-      - metrics/plots/discovery.json
-    metrics:
-      - metrics/evaluate.json
-      - metrics/relations.json
   update:
     cmd: python -P -m kgmill.tasks update
     deps:
@@ -316,18 +305,6 @@ stages:
     outs:
       - data/suspects.parquet
       - data/queues/suspects.parquet
-  label_free:
-    cmd: python -P -m kgmill.tasks label_free
-    deps:
-      - .kgmill/fingerprints/label_free
-      - data/snapshot/graph/triples
-      - data/snapshot/graph/entities
-      - data/snapshot/graph/relations
-      - models/encode
-    params:
-      - label_free
-    metrics:
-      - metrics/label_free.json
   audit:
     cmd: python -P -m kgmill.tasks audit
     deps:
@@ -352,6 +329,49 @@ stages:
       - data/audit
     metrics:
       - metrics/audit.json
+  evaluate:
+    cmd: python -P -m kgmill.tasks evaluate
+    deps:
+      - .kgmill/fingerprints/evaluate
+      - data/snapshot/graph/entities
+      - data/snapshot/graph/relations
+      - data/snapshot/graph/attributes
+      - models/encode
+      - models/embed
+      - models/pkgc
+      - models/dram
+      - models/fuse
+      - models/complete
+      - data/split/train.parquet
+      - data/split/valid.parquet
+      - data/split/test.parquet
+      - data/snapshot/graph/triples
+      - data/snapshot/graph/schema
+      - data/snapshot/graph/denied
+      - data/snapshot/graph/disputed
+      - data/snapshot/graph/classification
+    params:
+      - evaluate
+      - complete
+      - logic
+    outs:
+      - metrics/plots/calibration.json
+      - metrics/plots/discovery.json
+    metrics:
+      - metrics/evaluate.json
+      - metrics/relations.json
+  label_free:
+    cmd: python -P -m kgmill.tasks label_free
+    deps:
+      - .kgmill/fingerprints/label_free
+      - data/snapshot/graph/triples
+      - data/snapshot/graph/entities
+      - data/snapshot/graph/relations
+      - models/encode
+    params:
+      - label_free
+    metrics:
+      - metrics/label_free.json
   report:
     cmd: python -P -m kgmill.tasks report
     deps:

@@ -43,6 +43,8 @@ def run() -> None:
     outcome = audit(audit_paths(), load(AuditSettings), is_experiment(), load(ConstraintSettings))
     write_json(METRICS, _metrics(outcome))
     say(outcome.summary)
+    if outcome.sheet:
+        say(f"{outcome.sheet} can be labelled now. It does not depend on the rest of this run.")
 
 
 def external() -> list[str]:

@@ -1,7 +1,7 @@
 """Measure each member, the fusion and discovery on held-out triples."""
 
 from kgmill.completion.settings import CompleteSettings, EvaluateSettings
-from kgmill.io.files import write_json, write_parquet
+from kgmill.io.files import write_json
 from kgmill.logic.settings import LogicSettings
 from kgmill.runtime.progress import say
 
@@ -18,7 +18,7 @@ DISCOVERY = paths.PLOTS / "discovery.json"
 
 
 def run() -> None:
-    """Write the metrics, the plots and the top answers, and say the main figures."""
+    """Write the metrics and the plots, and say the main figures."""
     from kgmill.completion.evaluation import evaluate
 
     report = evaluate(
@@ -28,7 +28,6 @@ def run() -> None:
     write_json(BY_RELATION, report.by_relation)
     write_json(CALIBRATION, report.calibration)
     write_json(DISCOVERY, report.discovery)
-    write_parquet(paths.TOP_ANSWERS, report.top_answers)
     if ranked := report.metrics.get("link_prediction"):
         say("MRR: " + ", ".join(f"{name} {figures['mrr']:.3f}" for name, figures in ranked.items()))
     for note in report.metrics["notes"]:
@@ -44,7 +43,6 @@ STAGE = Stage(
         *(paths.TRAIN, paths.VALID, paths.TEST, *pinned(*REASONER_INPUTS, paths.CLASSIFICATION)),
     ),
     params=(EvaluateSettings, CompleteSettings, LogicSettings),
-    outs=(paths.TOP_ANSWERS,),
     metrics=(METRICS, BY_RELATION),
     plots=(Plot(CALIBRATION, x="predicted", y="observed"), Plot(DISCOVERY, x="found", y="precision")),
     external=member_plugins,

@@ -121,6 +121,7 @@ def _fingerprints(hasher: Hasher, content_hash: ContentHash) -> dict[str, dict[s
             "code": hasher.code(f"{__package__}.{declared.name}"),
             "settings": json.loads(values),
             "external": [content_hash(declared.name, location) for location in locations],
+            **{f"{part.section}.{key}": getattr(settings[part.section], key) for part, key in declared.switches},
         }
     return fingerprints
 

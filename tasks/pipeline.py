@@ -14,8 +14,9 @@ GROUPS = {
     "sources": ("fingerprint",),
     "graph": ("extract", "subset", "validate", "logic", "constraints", "changes"),
     "models": ("snapshot", "split", "encode", "embed", "negatives", "pkgc", "dram", "fuse"),
-    "facts": ("discover", "evaluate", "update", "duplicates", "doubt", "complete", "suspects", "label_free"),
-    "gate": ("audit", "report", "release"),
+    "facts": ("discover", "top_answers", "update", "duplicates", "doubt", "complete", "suspects"),
+    # The audit's sheet can be labelled while the two stages after it make figures for the report.
+    "gate": ("audit", "evaluate", "label_free", "report", "release"),
     "use": ("link", "infer"),
 }
 NAMES = tuple(name for group in GROUPS.values() for name in group)

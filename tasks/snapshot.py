@@ -21,7 +21,7 @@ from .stage import Stage, is_experiment, load
 
 TRAINING = ("split", "encode", "embed", "negatives", "pkgc", "dram", "fuse", "discover")
 """When one of these has to run again anyway, it and all the others get today's graph."""
-ON_SNAPSHOT = (*TRAINING, "evaluate", "label_free")
+ON_SNAPSHOT = (*TRAINING, "top_answers", "evaluate", "label_free")
 """The stages that see the snapshot, and not today's graph."""
 FINGERPRINTS = tuple(paths.FINGERPRINTS / name for name in TRAINING)
 SNAPSHOT_FORMAT = RecordFormat("a snapshot's manifest")

@@ -57,6 +57,8 @@ class Stage:
     run: Callable[[], None]
     deps: tuple[Path, ...] = ()
     params: tuple[type[Section], ...] = ()
+    switches: tuple[tuple[type[Section], str], ...] = ()
+    """Single settings that it reads from other sections. A change in the rest of those does not rerun it."""
     outs: tuple[Path, ...] = ()
     metrics: tuple[Path, ...] = ()
     plots: tuple[Plot, ...] = ()

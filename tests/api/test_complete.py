@@ -62,9 +62,8 @@ def test_the_stages_give_the_same_results(result, settings, tmp_path):
     pq.write_table(ENTITIES, tmp_path / "source" / "entities.parquet")
     (tmp_path / paths.PARAMS).write_text(json.dumps(settings | {"extract": {"sources": ["source"]}}))
     with chdir(tmp_path):
-        for stage in NAMES[NAMES.index("extract") : NAMES.index("label_free")]:
-            if stage != "evaluate":
-                run_stage(stage)
+        for stage in NAMES[NAMES.index("extract") : NAMES.index("audit")]:
+            run_stage(stage)
     assert read_table(tmp_path / paths.CANDIDATES).equals(result.candidates)
     assert read_table(tmp_path / paths.IMPLIED).equals(result.implied)
     assert read_table(tmp_path / paths.SUSPECTS).equals(result.suspects)

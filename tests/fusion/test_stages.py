@@ -167,6 +167,15 @@ def test_evaluation_can_measure_a_sample(towns, tmp_path):
     assert mrr[0] != mrr[1] and mrr[0] == pytest.approx(mrr[1], abs=0.12)
 
 
+def test_top_answers_are_listed_only_for_an_audit_that_wants_them(towns, tmp_path):
+    assert triples_of(rerun(towns, tmp_path, "top_answers") / paths.TOP_ANSWERS) == []
+    answers = set(triples_of(run(tmp_path, "top_answers", audit={"top_answers": True}) / paths.TOP_ANSWERS))
+    train, test = (set(triples_of(towns / part)) for part in (paths.TRAIN, paths.TEST))
+    assert answers.isdisjoint(train)
+    assert len(answers & test) > len(test) / 4
+    assert len(answers) <= 2 * len(test)
+
+
 def test_another_test_split_changes_no_model(towns, tmp_path):
     own = [
         (*triple, part) for part in ("train", "valid") for triple in triples_of(towns / f"data/split/{part}.parquet")

@@ -1,5 +1,6 @@
 """The rendered files, the settings' errors, and a quick start."""
 
+import json
 import sys
 from pathlib import Path
 
@@ -8,10 +9,13 @@ from commands import kgmill, python
 from ruamel.yaml import YAML
 
 from kgmill.errors import KgmillError
+from kgmill.tasks.fingerprint import current_fingerprints
 from kgmill.tasks.locations import EXAMPLE_SALT
-from kgmill.tasks.pipeline import NAMES, load_settings, stages
+from kgmill.tasks.pipeline import load_settings, stages
+from kgmill.tasks.snapshot import ON_SNAPSHOT
 from kgmill.workspace.create import DVC_CONFIG, EXAMPLE, init, initial_params
 from kgmill.workspace.files import dvc_yaml, refresh
+from kgmill.workspace.state import read_graph
 
 ROOT = Path(__file__).parents[2]
 
@@ -29,7 +33,22 @@ def test_no_stage_that_trains_or_measures_reads_what_people_or_gates_wrote():
         stage.name for stage in stages() for dep in stage.deps if dep.parts[0] in ("labels", "audits", "releases")
     ]
     assert "audit" in readers
-    assert min(map(NAMES.index, readers)) > NAMES.index("evaluate")
+    assert not set(readers) & set(ON_SNAPSHOT)
+
+
+def test_the_sheet_does_not_wait_for_the_figures(tmp_path):
+    kgmill("init", tmp_path)
+    graph = read_graph(tmp_path)
+    assert not {"evaluate", "label_free"} & set(graph.upstream("audit"))
+    assert graph.upstream(None).index("audit") < min(map(graph.upstream(None).index, ("evaluate", "label_free")))
+
+
+def test_one_switch_of_the_audit_reruns_the_top_answers_and_its_other_settings_do_not(tmp_path):
+    def fingerprint(audit):
+        (tmp_path / "params.yaml").write_text(json.dumps({"extract": {"sources": ["pykeen:umls"]}, "audit": audit}))
+        return current_fingerprints(tmp_path)["top_answers"]
+
+    assert fingerprint({}) == fingerprint({"threshold": 0.8}) != fingerprint({"top_answers": True})
 
 
 def test_help_imports_no_heavy_library():

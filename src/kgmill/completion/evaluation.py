@@ -12,7 +12,7 @@ from kgmill.completion.selection import Finds, Scope, select_candidates, shortli
 from kgmill.completion.settings import CompleteSettings, EvaluateSettings
 from kgmill.fusion.blend import Blend
 from kgmill.fusion.ensemble import Ensemble
-from kgmill.fusion.evaluation import Points, Split, evaluate_fusion
+from kgmill.fusion.evaluation import Points, Split, evaluate_fusion, first_answers
 from kgmill.fusion.folders import Folders
 from kgmill.fusion.model import Fusion, read_labelled_sets
 from kgmill.fusion.trees import ALL, HALVES, half_of, logit
@@ -36,8 +36,6 @@ class Report(NamedTuple):
     by_relation: dict[str, Any]
     calibration: Points
     discovery: Points
-    top_answers: pa.Table
-    """The fusion's best unknown answer to each query."""
 
 
 def evaluate(
@@ -49,17 +47,10 @@ def evaluate(
 ) -> Report:
     """Measure the stored fusion and discovery on the test triples or, if there are none, on the validation triples."""
     fusion = Fusion.load(folders, workers)
-    vocabulary = fusion.ensemble.vocabulary
-    parts = {name: vocabulary.read(folders.part(name)) for name in ("train", "valid", "test")}
-    split = Split(graph=vocabulary.read(folders.triples), denied=vocabulary.read(folders.graph / "denied"), **parts)
+    vocabulary, split, most = fusion.ensemble.vocabulary, _read_split(fusion), _sample_size(fusion, settings)
     if not len(split.held_out):
-        metrics = {"notes": ["Nothing was measured: no triple is held out."]}
-        return Report(metrics, {}, [], [], vocabulary.decode(split.held_out))
+        return Report({"notes": ["Nothing was measured: no triple is held out."]}, {}, [], [])
 
-    fewest = fewer_for_entities(FEWEST_MEASURED, vocabulary.n_entities)
-    most = settings.triples or max(fewest, SCORES_IN_ALL // vocabulary.n_entities)
-    if fusion.ranker.blends[ALL].weights and not settings.triples:
-        most = fewest  # Each query's shortlist is reranked too, which is slow.
     measured = evaluate_fusion(fusion, split, read_labelled_sets(folders, vocabulary), most)
     is_sought, sought = _rank_held_out(fusion.ensemble, split, complete, logic or LogicSettings())
     notes = [] if len(split.test) else ["There are no test triples, so these are validation figures."]
@@ -73,8 +64,26 @@ def evaluate(
         measured.by_relation,
         measured.calibration,
         _precision_curve(is_sought, sought.counts["sought"]),
-        vocabulary.decode(measured.top_answers),
     )
+
+
+def top_answers(folders: Folders, settings: EvaluateSettings, workers: Workers = LOCAL) -> pa.Table:
+    """Return the stored fusion's best unknown answer to each query of the triples that `evaluate` measures."""
+    fusion = Fusion.load(folders, workers)
+    return fusion.ensemble.vocabulary.decode(first_answers(fusion, _read_split(fusion), _sample_size(fusion, settings)))
+
+
+def _read_split(fusion: Fusion) -> Split:
+    vocabulary, folders = fusion.ensemble.vocabulary, fusion.ensemble.context.folders
+    parts = {name: vocabulary.read(folders.part(name)) for name in ("train", "valid", "test")}
+    return Split(graph=vocabulary.read(folders.triples), denied=vocabulary.read(folders.graph / "denied"), **parts)
+
+
+def _sample_size(fusion: Fusion, settings: EvaluateSettings) -> int:
+    """Return the most held-out triples to measure. They are fewer if each query's shortlist is reranked too."""
+    n_entities = fusion.ensemble.vocabulary.n_entities
+    affordable = 0 if fusion.ranker.blends[ALL].weights else SCORES_IN_ALL // n_entities
+    return settings.triples or max(fewer_for_entities(FEWEST_MEASURED, n_entities), affordable)
 
 
 def found_at(is_right: Mask, precisions: Sequence[int] = (95, 90, 80, 50)) -> dict[str, int]:

@@ -14,7 +14,7 @@ from kgmill.fusion.ranker import places_in_queries, queries_of, weighted
 from kgmill.fusion.registry import FUSION
 from kgmill.fusion.trees import ALL, HALVES, half_of
 from kgmill.graph.adjacency import Floats, Ints, Mask, query_keys, to_triples
-from kgmill.graph.queries import both_ways, sample
+from kgmill.graph.queries import KnownAnswers, both_ways, sample
 from kgmill.graph.vocabulary import Triples
 from kgmill.models.evaluation import Ranks, classification_figures, summarise, unseen
 
@@ -56,8 +56,6 @@ class Evaluation(NamedTuple):
     metrics: dict[str, Any]
     by_relation: dict[str, Any]
     calibration: Points
-    top_answers: Triples
-    """The fusion's best unknown answer to each query."""
 
 
 Described = dict[int, Callable[[], FeatureMatrix]]
@@ -76,9 +74,8 @@ class _Verdicts(NamedTuple):
 def evaluate_fusion(fusion: Fusion, split: Split, sets: dict[str, LabelledSet], most: int) -> Evaluation:
     """Measure on at most so many held-out triples, and on twice as many of each of the source's labelled sets."""
     ensemble, part = fusion.ensemble, split.measured_part
-    halves = _halves_measured(split, most)
+    halves, measured = _measured(split, most)
     evaluator = _Evaluator(fusion, split, halves)
-    measured = sample(split.held_out[_within(halves, split.held_out)], most)
     if part in sets:
         own = _within(halves, sets[part].triples)
         sets = {**sets, part: LabelledSet(sets[part].triples[own], sets[part].correct[own])}
@@ -95,7 +92,7 @@ def evaluate_fusion(fusion: Fusion, split: Split, sets: dict[str, LabelledSet], 
     if part == "test" and "open_test" in sets:
         tasks["open_classification"] = _sample_of(sets["open_test"], 2 * most)
     described = {task: evaluator.describe_later(labelled.triples) for task, labelled in tasks.items()}
-    ranks, top_answers = evaluator.rank(measured, n_reranked)
+    ranks = evaluator.rank(measured, n_reranked)
     verdicts = {
         task: evaluator.classify(labelled, described[task], CLASSIFIED_PER_RANKED * n_reranked)
         for task, labelled in tasks.items()
@@ -118,14 +115,20 @@ def evaluate_fusion(fusion: Fusion, split: Split, sets: dict[str, LabelledSet], 
         ids[relation]: _relation_figures(relation, measured, ranks, verdicts["classification"])
         for relation in np.unique(measured[:, 1]).tolist()
     }
-    return Evaluation(metrics, by_relation, curve, top_answers)
+    return Evaluation(metrics, by_relation, curve)
 
 
-def _halves_measured(split: Split, most: int) -> Sequence[int]:
-    """Each half needs its own pass over the graph, so one is measured alone if it has enough triples."""
-    if len(split.test):
-        return [ALL]
-    return HALVES[:1] if np.count_nonzero(half_of(split.valid) == HALVES[0]) >= most else HALVES
+def first_answers(fusion: Fusion, split: Split, most: int) -> Triples:
+    """Return the fusion's best unknown answer to each query of the triples that `evaluate_fusion` measures."""
+    halves, measured = _measured(split, most)
+    return _Evaluator(fusion, split, halves).first_answers(measured) if len(measured) else measured
+
+
+def _measured(split: Split, most: int) -> tuple[Sequence[int], Triples]:
+    """Return the halves and the triples to measure. Each half costs a pass over the graph, so one may have to do."""
+    has_enough = np.count_nonzero(half_of(split.valid) == HALVES[0]) >= most
+    halves = (ALL,) if len(split.test) else HALVES[:1] if has_enough else HALVES
+    return halves, sample(split.held_out[_within(halves, split.held_out)], most)
 
 
 def _within(halves: Sequence[int], triples: Triples) -> Mask:
@@ -139,22 +142,18 @@ class _Evaluator:
         self._fusion, self._split = fusion, split
         self._extractors = {half: extractor_without(half, fusion.ensemble, split.train, split.valid) for half in halves}
 
-    def rank(self, triples: Triples, n_reranked: int) -> tuple[dict[str, Ranks], Triples]:
-        """Return each member's ranks, of shape (filter, direction, n), and the fusion's top unknown answers.
+    def rank(self, triples: Triples, n_reranked: int) -> dict[str, Ranks]:
+        """Return each member's ranks, of shape (filter, direction, n).
 
         A reranker that the fusion does not use ranks only `n_reranked` of the triples, and has NaN for the others.
         """
         ensemble, ranker, graph = self._fusion.ensemble, self._fusion.ranker, self._split.graph
         n_entities, n_relations = ensemble.vocabulary.sizes
-        not_held_out = graph[~ensemble.known(self._split.held_out).contains(graph)]
-        filters = [ensemble.known(graph), ensemble.known(not_held_out)]
-        denied = ensemble.known(self._split.denied)
+        filters = [ensemble.known(graph), self._not_held_out()]
         ranks: dict[str, Ranks] = {}
-        top_rows = []
-        needed = {*weighted(ensemble, ranker.blends), ranker.used}
         for half, asked in self._halves(triples):
             every = ranker.answer(ensemble, self._extractors[half], queries_of(triples[asked], n_relations), (), half)
-            for chosen, rerankers in self._groups(asked, len(triples), n_reranked, needed):
+            for chosen, rerankers in self._groups(asked, len(triples), n_reranked, self._needed_to_rank()):
                 own = asked[chosen]
                 keys = query_keys(queries_of(triples[own], n_relations), n_entities)
                 answers = every.take(np.isin(query_keys(every.rows, n_entities), keys))
@@ -162,10 +161,20 @@ class _Evaluator:
                 for name, found in ranker.ranks(ensemble, answers, triples[own], filters, half).items():
                     ranks.setdefault(name, np.full((len(filters), 2, len(triples)), np.nan))
                     ranks[name][:, :, own] = found.reshape(len(filters), 2, -1)
-                is_new = ~filters[HARSH].contains(answers.rows) & ~denied.contains(answers.rows)
-                rows, scores = answers.rows[is_new], ranker.orders(answers, half)[ranker.used][is_new]
-                top_rows.append(rows[places_in_queries(rows, scores) == 0])
-        return ranks, np.unique(to_triples(np.concatenate(top_rows), n_relations), axis=0)
+        return ranks
+
+    def first_answers(self, triples: Triples) -> Triples:
+        """Return the best answer to each of the triples' queries that is not denied, and is held out or unknown."""
+        ensemble, ranker = self._fusion.ensemble, self._fusion.ranker
+        n_relations, top_rows = ensemble.vocabulary.n_relations, []
+        known, denied = self._not_held_out(), ensemble.known(self._split.denied)
+        for half, asked in self._halves(triples):
+            queries = queries_of(triples[asked], n_relations)
+            answers = ranker.answer(ensemble, self._extractors[half], queries, self._needed_to_rank(), half)
+            is_new = ~known.contains(answers.rows) & ~denied.contains(answers.rows)
+            rows, scores = answers.rows[is_new], ranker.orders(answers, half)[ranker.used][is_new]
+            top_rows.append(rows[places_in_queries(rows, scores) == 0])
+        return np.unique(to_triples(np.concatenate(top_rows), n_relations), axis=0)
 
     def describe_later(self, triples: Triples) -> Described:
         """Ask for the features of the triples that have no unknown id. Ranking computes them on its way."""
@@ -191,6 +200,15 @@ class _Evaluator:
                     called_true.setdefault(name, np.full(len(triples), np.nan, np.float32))[asked[chosen]] = 0
                     called_true[name][own] = values > classifier.threshold(name, half)
         return _Verdicts(labelled, called_true, probabilities)
+
+    def _not_held_out(self) -> KnownAnswers:
+        ensemble, graph = self._fusion.ensemble, self._split.graph
+        return ensemble.known(graph[~ensemble.known(self._split.held_out).contains(graph)])
+
+    def _needed_to_rank(self) -> list[str]:
+        """Return the rerankers on which the fusion's order depends."""
+        ensemble, ranker = self._fusion.ensemble, self._fusion.ranker
+        return [name for name in ensemble.rerankers if name in (*weighted(ensemble, ranker.blends), ranker.used)]
 
     def _halves(self, triples: Triples) -> Iterator[tuple[int, Ints]]:
         """Yield each half with its triples' positions. Where one half is measured, it takes the corruptions too."""
