@@ -270,11 +270,6 @@ fuse:
   # The best answers to a query, which PKGC and DRaM then rerank.
   shortlist: 5
 
-# Each member and the fusion, measured on held-out triples.
-evaluate:
-  # The most to measure, drawn at random. Null is a billion over the number of entities, and mostly 2,000 or more.
-  triples: null
-
 # Discovery of missing facts, with no queries given.
 complete:
   # Propose facts of these relations only, by id or name. Empty means all.
@@ -313,19 +308,6 @@ llm:
   parallel: 4
   # How many seconds to wait for one answer.
   timeout: 300.0
-
-# An embedding's guess at the graph's accuracy. The report shows it, and the gate never reads it.
-label_free:
-  # It trains one more embedding.
-  enabled: true
-  # The most triples held out and judged. A tenth of the graph is taken if that is fewer, but at least 385.
-  sample: 4000
-  # The score at which a triple is accepted: fitted once, fitted for each relation, or a number.
-  threshold: dynamic
-  # A triple's weight: uniform, its entities' mean PageRank, or a map from relation to weight (others weigh 1).
-  importance: uniform
-  # Seeds the sample and the generated false triples.
-  seed: 0
 
 # The release gate: a sequential test on a random sample of labelled triples.
 audit:
@@ -389,6 +371,24 @@ audit:
     seconds_per_entity: 45.0
     # The time to check one triple about it.
     seconds_per_triple: 25.0
+
+# Each member and the fusion, measured on held-out triples.
+evaluate:
+  # The most to measure, drawn at random. Null is a billion over the number of entities, and mostly 2,000 or more.
+  triples: null
+
+# An embedding's guess at the graph's accuracy. The report shows it, and the gate never reads it.
+label_free:
+  # It trains one more embedding.
+  enabled: true
+  # The most triples held out and judged. A tenth of the graph is taken if that is fewer, but at least 385.
+  sample: 4000
+  # The score at which a triple is accepted: fitted once, fitted for each relation, or a number.
+  threshold: dynamic
+  # A triple's weight: uniform, its entities' mean PageRank, or a map from relation to weight (others weigh 1).
+  importance: uniform
+  # Seeds the sample and the generated false triples.
+  seed: 0
 
 # How far the source graph may drift from the last release's. `kgmill run --accept-drift` overrides it once.
 release:

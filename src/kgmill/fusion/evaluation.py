@@ -131,6 +131,10 @@ def _measured(split: Split, most: int) -> tuple[Sequence[int], Triples]:
     return halves, sample(split.held_out[_within(halves, split.held_out)], most)
 
 
+def _has_known_ids(triples: Triples) -> Mask:
+    return np.asarray((triples >= 0).all(axis=1))
+
+
 def _within(halves: Sequence[int], triples: Triples) -> Mask:
     return np.isin(half_of(triples), halves) | (ALL in halves)
 
@@ -178,7 +182,7 @@ class _Evaluator:
 
     def describe_later(self, triples: Triples) -> Described:
         """Ask for the features of the triples that have no unknown id. Ranking computes them on its way."""
-        is_scorable, n_relations = (triples >= 0).all(axis=1), self._fusion.ensemble.vocabulary.n_relations
+        is_scorable, n_relations = _has_known_ids(triples), self._fusion.ensemble.vocabulary.n_relations
         return {
             half: self._extractors[half].describe_later(both_ways(triples[asked[is_scorable[asked]]], n_relations))
             for half, asked in self._halves(triples)
@@ -189,7 +193,7 @@ class _Evaluator:
         ensemble, classifier, triples = self._fusion.ensemble, self._fusion.classifier, labelled.triples
         called_true: dict[str, Floats] = {}
         probabilities = np.zeros(len(triples), np.float32)
-        is_scorable, needed = (triples >= 0).all(axis=1), weighted(ensemble, classifier.blends)
+        is_scorable, needed = _has_known_ids(triples), weighted(ensemble, classifier.blends)
         for half, asked in self._halves(triples):
             scorable, features = is_scorable[asked], described[half]()
             for chosen, rerankers in self._groups(asked, len(triples), n_reranked, needed):
