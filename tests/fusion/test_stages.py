@@ -19,6 +19,7 @@ from kgmill.completion.evaluation import found_at
 from kgmill.completion.files import read_candidates
 from kgmill.completion.settings import CompleteSettings
 from kgmill.errors import KgmillError
+from kgmill.fusion.evaluation import _Evaluator
 from kgmill.fusion.settings import FuseSettings
 from kgmill.graph.queries import KnownAnswers
 from kgmill.graph.vocabulary import Vocabulary
@@ -241,12 +242,23 @@ def test_tiny_graphs_run_and_say_what_they_could_not_do(tmp_path, capsys, triple
     assert not set(triples_of(tmp_path / CANDIDATES)) & set(triples)
 
 
-def test_without_test_triples_validation_is_reported(tmp_path):
+def test_without_test_triples_validation_is_reported(tmp_path, monkeypatch):
     triples = [(*triple, "train") for triple in facts()]
     root = build(tmp_path, triples, stages=(*MODELS, "fuse", "discover", "evaluate"), complete={"folds": 3})
     metrics = read_json(root, "metrics/evaluate.json")
     assert metrics["split"] == "valid" and "validation figures" in metrics["notes"][0]
     assert metrics["discovery"]["found_at_50"] > 0.3 * metrics["discovery"]["sought"]
+
+    # A sample comes from one half, and no triple of it is in the graph that describes it.
+    evidence, rank = [], _Evaluator.rank
+
+    def watched(evaluator, measured, n_reranked):
+        evidence.extend(own.graph.known.contains(measured).any() for own in evaluator._extractors.values())
+        return rank(evaluator, measured, n_reranked)
+
+    monkeypatch.setattr(_Evaluator, "rank", watched)
+    sampled = read_json(run(root, "evaluate", complete={"folds": 3}, evaluate={"triples": 10}), "metrics/evaluate.json")
+    assert (sampled["triples"], evidence) == (10, [False])
 
 
 @pytest.mark.slow

@@ -37,8 +37,11 @@ def as_a_release_is_made(folder, statement):
 
 def results(root):
     """A kill just after publishing leaves the baseline to be rebuilt, and the audit notes a check of no changes."""
-    outcome = "data/audit/outcome.json"
-    return artifacts(root) | {outcome: json.loads((root / outcome).read_text()) | {"changes": None}}
+    name = "data/audit/outcome.json"
+    outcome = json.loads((root / name).read_text())
+    if check := outcome.pop("changes"):
+        assert (check["verdict"], check["summary"]) == ("pass", "Compared with the last pass: 0 changes.")
+    return artifacts(root) | {name: outcome}
 
 
 def assert_ends_undisturbed(root, undisturbed):

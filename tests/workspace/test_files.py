@@ -28,12 +28,13 @@ def test_the_checkouts_own_workspace_is_current():
     assert (ROOT / ".dvc/config").read_text() == DVC_CONFIG
 
 
-def test_no_stage_that_trains_or_measures_reads_what_people_or_gates_wrote():
+def test_no_stage_that_trains_or_measures_reads_what_people_or_gates_wrote(tmp_path):
     readers = [
         stage.name for stage in stages() for dep in stage.deps if dep.parts[0] in ("labels", "audits", "releases")
     ]
     assert "audit" in readers
-    assert not set(readers) & set(ON_SNAPSHOT)
+    kgmill("init", tmp_path)
+    assert not set(read_graph(tmp_path).downstream(readers)) & set(ON_SNAPSHOT)
 
 
 def test_the_sheet_does_not_wait_for_the_figures(tmp_path):
